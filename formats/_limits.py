@@ -1,0 +1,27 @@
+"""What readers refuse, and the error they refuse it with."""
+
+import attrs
+
+
+class FormatError(ValueError):
+    """A file cannot be read. The message gives the file, the place and the cause."""
+
+
+@attrs.frozen(kw_only=True)
+class Limits:
+    """How much a reader takes in before it gives up. Pass larger ones to `load`."""
+
+    size: int = 512 << 20
+    """Bytes that a file may unpack to."""
+    nodes: int = 4_200_000
+    """Frames in all threads together."""
+    line: int = 16 << 20
+    """Bytes in one line of a text file."""
+
+    def check(self, limit: str, amount: int) -> None:
+        """Refuses an `amount` above the field called `limit`."""
+        if amount > (most := getattr(self, limit)):
+            raise FormatError(
+                f"over the {limit} limit of {most:,};"
+                f" raise it with Limits({limit}=N) or --limit {limit}=N"
+            )

@@ -1,0 +1,31 @@
+"""What each key of `Snapshot.notices` counts. The keys are stable; docs/notices.md lists them."""
+
+MEANINGS = {
+    # Recording
+    "depth_folded": "calls past max_depth were folded into <deeper>",
+    "nodes_folded": "calls on new paths past max_nodes were folded into <other>",
+    "clock_stepped_back": "times the clock stepped back, which charged nothing",
+    "clock_failed": "times the clock's read() failed, and its last value stood",
+    "name_failed": "calls went to <unknown> because a key or name callback failed",
+    "frames_left_open": "frames were closed because the call or thread around them ended",
+    "calls_lost": "calls were not recorded for lack of memory or stack",
+    # Timeline and capture
+    "timeline_dropped": "events were dropped from the timeline; the call tree has them",
+    "markers_dropped": "markers were dropped, as the timeline was off or full",
+    "video_frames_dropped": "of the oldest video frames were dropped",
+    "capture_failed": "capture stopped because its file could not be written",
+    "capture_cut_short": "capture was cut short, and holds what was written until then",
+    # Guest CPUs
+    "unmatched_returns": "returns matched no call and were taken as jumps",
+    "frames_unwound": "frames were closed without a return of their own",
+    "unmatched_interrupt_ends": "interrupt returns came outside any interrupt",
+    "interrupts_abandoned": "interrupts never returned",
+    "bad_events": "guest events had bad arguments and were skipped",
+    # Samplers
+    # Readers and views
+}
+
+
+def describe(key: str, count: int) -> str:
+    """One line for people. A key from a later release is shown as it is."""
+    return f"{count:,} {MEANINGS.get(key, key)}"

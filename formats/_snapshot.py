@@ -1,0 +1,31 @@
+"""A profile at one moment: what every recorder and reader yields and every writer takes."""
+
+from collections.abc import Mapping
+
+import attrs
+
+from formats._timeline import Timeline
+from formats._tree import ThreadTree
+from formats._video import VideoFrames
+
+
+@attrs.frozen(kw_only=True)
+class Snapshot:
+    threads: tuple[ThreadTree, ...]
+    ticks_per_second: float | None = 1_000_000_000
+    """None where the source gives no rate. Viewers then show a tick as a microsecond."""
+    unit: str = "ns"
+    started_ms: int = 0
+    """When the recording began, in milliseconds since the epoch."""
+    taken_ms: int = attrs.field(default=0, eq=False)
+    sampled: bool = False
+    """Whether times are sample weights, and calls the number of samples that held the frame."""
+    notices: Mapping[str, int] = attrs.field(factory=dict)
+    """How often something was folded, dropped or repaired. docs/notices.md lists the keys."""
+    timeline: Timeline | None = None
+    video_frames: VideoFrames | None = None
+
+
+def axis_rate(snapshot: Snapshot) -> float:
+    """Ticks a second, for viewers that can only show time."""
+    return snapshot.ticks_per_second or 1_000_000

@@ -1,0 +1,61 @@
+"""Video frames, and how much of each the guest worked."""
+
+from functools import cached_property
+from math import ceil
+
+import attrs
+
+from formats._tree import Column
+
+
+@attrs.frozen(repr=False)
+class VideoFrames:
+    """One or more frames, numbered from 0 at the start of the recording.
+
+    `starts` and `ends` are on the timeline's axis. The statistics are of `work`.
+    """
+
+    first: int
+    """The number of the first frame here. It is above 0 once old frames have been dropped."""
+    starts: Column
+    ends: Column
+    idle: Column
+    """The time in each frame that the guest CPU was halted."""
+
+    def __len__(self) -> int:
+        return len(self.ends)
+
+    def __repr__(self) -> str:
+        return f"<VideoFrames: {len(self)} frames, mean {self.mean:.0f}, max {self.max}>"
+
+    @cached_property
+    def work(self) -> tuple[int, ...]:
+        """Each frame's length less its idle time."""
+        frames = zip(self.starts, self.ends, self.idle, strict=True)
+        return tuple(end - start - idle for start, end, idle in frames)
+
+    @property
+    def min(self) -> int:
+        return min(self.work)
+
+    @property
+    def mean(self) -> float:
+        return sum(self.work) / len(self)
+
+    @property
+    def p99(self) -> int:
+        """The 99th percentile, by nearest rank."""
+        return sorted(self.work)[ceil(len(self) * 99 / 100) - 1]
+
+    @property
+    def max(self) -> int:
+        return max(self.work)
+
+    @property
+    def worst(self) -> int:
+        """The number of the frame with the most work."""
+        return self.first + self.work.index(self.max)
+
+    def overruns(self, budget: int) -> list[int]:
+        """The numbers of the frames whose work is above `budget`."""
+        return [number for number, work in enumerate(self.work, self.first) if work > budget]
