@@ -55,7 +55,7 @@ class Timeline:
     @cached_property
     def gaps(self) -> tuple[tuple[int | None, int], ...]:
         """Each stretch whose events were dropped, as (after, until). None is the beginning."""
-        gaps = []
+        gaps: list[tuple[int | None, int]] = []
         expected, previous = 0, None
         for block in self.blocks:
             head = _blocks.header(block)
