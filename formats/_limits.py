@@ -15,6 +15,7 @@ class Limits:
     """Bytes that a file may unpack to."""
     nodes: int = 4_200_000
     """Frames in all threads together."""
+    threads: int = 100_000
     line: int = 16 << 20
     """Bytes in one line of a text file."""
 

@@ -23,6 +23,11 @@ MEANINGS = {
     "bad_events": "guest events had bad arguments and were skipped",
     # Samplers
     # Readers and views
+    "callees_left_out": "frames have time in callees that the file left out",
+    "frames_pruned": "frames under the threshold were folded into <other>",
+    "helpers_folded": "frames were folded into their callers",
+    "recursion_folded": "recursive frames were folded into their outermost call",
+    "callers_folded": "chains of callers were too long or too many, and end in <deeper>",
 }
 
 

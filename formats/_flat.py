@@ -1,0 +1,55 @@
+"""Figures by routine, whatever the path that led to it."""
+
+from collections.abc import Hashable, Iterable
+from typing import NamedTuple
+
+from formats._location import FrameLocation
+from formats._names import numbered
+from formats._snapshot import Snapshot
+from formats._tree import ThreadTree
+
+
+class HotSpot(NamedTuple):
+    location: FrameLocation
+    calls: int
+    self_time: int
+    total_time: int
+    """The time with this routine anywhere on the stack, so recursion counts once."""
+
+
+def hot_spots(snapshot: Snapshot) -> list[HotSpot]:
+    """Every routine of all threads, the most self time first."""
+    locations, numbers = numbered(tree.locations for tree in snapshot.threads)
+    calls, selves, totals = ([0] * len(locations) for _ in range(3))
+    for tree, routines in zip(snapshot.threads, numbers, strict=True):
+        columns = routines, outermost(tree, routines), tree.calls, tree.self_times, tree.total_times
+        for routine, outer, count, self_time, total in zip(*columns, strict=True):
+            selves[routine] += self_time
+            if outer:
+                totals[routine] += total
+            if outer or not snapshot.sampled:  # An inner frame is in the same samples.
+                calls[routine] += count
+    rows = map(HotSpot, locations, calls, selves, totals)
+    return sorted(rows, key=lambda row: (-row.self_time, -row.total_time))
+
+
+def outermost(tree: ThreadTree, keys: Iterable[Hashable]) -> list[bool]:
+    """For each row, whether none of its ancestors has its key."""
+    open_until: dict[Hashable, int] = {}
+    flags = []
+    for row, (key, end) in enumerate(zip(keys, tree.ends, strict=True)):
+        outer = open_until.get(key, 0) <= row
+        if outer:
+            open_until[key] = end
+        flags.append(outer)
+    return flags
+
+
+def own_calls(tree: ThreadTree, sampled: bool) -> list[int]:
+    """Each frame's calls or, in a sampled tree, the samples in which it was the leaf."""
+    if not sampled:
+        return list(tree.calls)
+    counts = [*tree.calls, 0]  # The spare last place is the parent of the top level.
+    for parent, count in zip(tree.parents, tree.calls, strict=True):
+        counts[parent] -= count
+    return [max(count, 0) for count in counts[:-1]]

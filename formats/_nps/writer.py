@@ -1,0 +1,239 @@
+"""Writes NPS in two dialects: one that is right in VisualVM, and SquirrelJME's own bytes."""
+
+import re
+import struct
+import warnings
+import zlib
+from array import array
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import accumulate, compress, count
+from operator import itemgetter
+from typing import BinaryIO
+
+import attrs
+
+from formats._location import OTHER, FrameLocation
+from formats._names import detail, numbered, without_repeats
+from formats._notices import describe
+from formats._nps import layout
+from formats._reshape import no_deeper, relabelled
+from formats._snapshot import Snapshot, axis_rate
+from formats._tree import Column, ThreadTree
+from formats._units import NANOSECONDS, rescaled
+
+_VISUALVM_DEPTH = 1024
+_SQUIRRELJME_DEPTH = 63
+_MOST_CALLS = 2**31 - 1
+_MOST_TIME = 2**40 - 1
+_NODE_SIZE = sum(layout.NODE_FIELDS)
+_JVM_TYPE = r"\[*(?:[BCDFIJSZ]|L[^;()]+;)"
+_JVM_DESCRIPTOR = re.compile(rf"|\((?:{_JVM_TYPE})*\)(?:V|{_JVM_TYPE})")
+
+
+def write(snapshot: Snapshot, stream: BinaryIO, *, dialect: str = "visualvm") -> None:
+    if dialect not in ("visualvm", "squirreljme"):
+        raise ValueError(f"the dialect is 'visualvm' or 'squirreljme', not {dialect!r}")
+    writer = _Writer(snapshot, squirreljme=dialect == "squirreljme")
+    stream.writelines(writer.file())
+    for loss in writer.losses():
+        warnings.warn(f"NPS: {loss}", stacklevel=3)
+
+
+class _Writer:
+    def __init__(self, snapshot: Snapshot, squirreljme: bool) -> None:
+        self.snapshot = snapshot
+        self.squirreljme = squirreljme
+        self.lost: Counter[str] = Counter()
+
+    def losses(self) -> list[str]:
+        return [f"{amount:,} {what}" for what, amount in self.lost.items() if amount]
+
+    def file(self) -> list[bytes]:
+        payload = b"".join(self._payload())
+        if self.squirreljme:
+            packed, length, settings = _stored(payload), 0, b""
+        else:
+            packed, length = zlib.compress(payload, 1), len(payload)
+            settings = layout.SAMPLED if self.snapshot.sampled else b""
+        return [
+            layout.SIGNATURE + layout.HEADER.pack(1, 2, layout.CPU_SNAPSHOT, len(packed), length),
+            packed,
+            layout.INT.pack(len(settings)) + settings + self._utf(self._comment()),
+        ]
+
+    def _comment(self) -> str:
+        snapshot, lines = self.snapshot, [layout.PRODUCER]
+        if snapshot.unit not in NANOSECONDS:
+            lines.append(f"Times are {snapshot.unit} at {axis_rate(snapshot):,.10g} a second.")
+        notices = [describe(key, amount) for key, amount in snapshot.notices.items()]
+        return "\n".join(lines + notices + self.losses())
+
+    def _payload(self) -> Iterator[bytes]:
+        snapshot = self.snapshot
+        trees = [self._shallow(tree) for tree in snapshot.threads]
+        methods, ids = numbered(tree.locations for tree in trees)
+        if len(methods) > layout.MOST_METHODS:
+            # Siblings differ in their methods, so this also keeps their number within its field.
+            lightest = self._lightest(trees, methods, ids)
+            trees = [relabelled(tree, lightest) for tree in trees]
+            methods, ids = numbered(tree.locations for tree in trees)
+        if self.squirreljme:
+            taken = max(self._ticks([tree.total_time for tree in snapshot.threads]), default=0)
+        else:
+            taken = max(snapshot.taken_ms, snapshot.started_ms)
+        yield layout.PAYLOAD_HEAD.pack(1, snapshot.started_ms, min(taken, 2**63 - 1), True)
+        yield layout.INT.pack(len(methods) + 1)
+        for names in [("<entry>", "<entry>", "()V"), *self._method_names(methods)]:
+            yield from map(self._utf, names)
+        yield layout.INT.pack(len(trees))
+        for thread_id, tree, method_ids in zip(self._thread_ids(), trees, ids, strict=True):
+            yield layout.INT.pack(thread_id) + self._utf(tree.name) + b"\1"
+            yield from self._thread(tree, method_ids)
+
+    def _shallow(self, tree: ThreadTree) -> ThreadTree:
+        if not self.squirreljme:
+            tree, folded = no_deeper(tree, _VISUALVM_DEPTH)
+            self.lost[f"frames past depth {_VISUALVM_DEPTH:,} were folded into <deeper>"] += folded
+            return tree
+        if max(tree.depths, default=0) <= _SQUIRRELJME_DEPTH:
+            return tree
+        kept = [depth <= _SQUIRRELJME_DEPTH for depth in tree.depths]
+        loss = f"frames past depth {_SQUIRRELJME_DEPTH} count only in their callers' totals"
+        self.lost[loss] += kept.count(False)
+        name, locations, *columns = attrs.astuple(tree, recurse=False)
+        columns = [array("q", compress(column, kept)) for column in columns]
+        return ThreadTree(name, tuple(compress(locations, kept)), *columns)
+
+    def _lightest(
+        self, trees: list[ThreadTree], methods: list[FrameLocation], ids: list[list[int]]
+    ) -> dict[FrameLocation, FrameLocation]:
+        weights = [0] * len(methods)
+        for tree, method_ids in zip(trees, ids, strict=True):
+            for method, total in zip(method_ids, tree.total_times, strict=True):
+                weights[method] += total
+        ranked = sorted(zip(weights, methods, strict=True), key=itemgetter(0), reverse=True)
+        lightest = [method for _, method in ranked if method != OTHER][layout.MOST_METHODS - 1 :]
+        self.lost["of the lightest methods were folded into <other>"] += len(lightest)
+        return dict.fromkeys(lightest, OTHER)
+
+    def _method_names(self, methods: list[FrameLocation]) -> list[tuple[str, str, str]]:
+        names = [self._method_name(location) for location in methods]
+        namesakes = defaultdict(list)
+        for index, name in enumerate(names):
+            namesakes[name].append(index)
+        for (class_name, method, signature), indexes in namesakes.items():
+            if len(indexes) > 1:
+                details = (detail(attrs.evolve(methods[i], signature="")) for i in indexes)
+                for index, suffix in zip(indexes, without_repeats(details), strict=True):
+                    names[index] = class_name, method + suffix, signature
+        return names
+
+    def _method_name(self, location: FrameLocation) -> tuple[str, str, str]:
+        method, signature = location.method, location.signature
+        if self.squirreljme:
+            return location.class_name, method, signature
+        # VisualVM parses a signature, and its views fail on one that is not the JVM's.
+        if len(signature) > layout.MOST_TEXT // 6 or not _JVM_DESCRIPTOR.fullmatch(signature):
+            method, signature = f"{method} {signature}", ""
+        return location.class_name or layout.NO_CLASS, method, signature
+
+    def _thread_ids(self) -> list[int]:
+        if not self.squirreljme:
+            return list(range(1, len(self.snapshot.threads) + 1))
+        ids: dict[int, None] = {}
+        for tree in self.snapshot.threads:
+            wanted = ((code + 2**31) % 2**32 - 2**31 for code in count(_java_hash(tree.name)))
+            ids[next(code for code in wanted if code not in ids)] = None
+        return list(ids)
+
+    def _thread(self, tree: ThreadTree, method_ids: list[int]) -> Iterator[bytes]:
+        total, cpu = tree.total_time, tree.total_cpu_time
+        times = self._times(total, tree.total_times, tree.self_times)
+        if tree.self_cpu_times == tree.self_times and tree.total_cpu_times == tree.total_times:
+            cpu_times = times
+        else:
+            cpu_times = self._times(cpu, tree.total_cpu_times, tree.self_cpu_times)
+        calls = array("q", [1]) + tree.calls
+        if self.squirreljme:
+            calls = array("q", [number or 1 for number in calls])
+        columns = [
+            array("q", [0] + [method + 1 for method in method_ids]),
+            self._capped(calls, _MOST_CALLS, "call counts"),
+            *times,
+            *cpu_times,
+        ]
+        table = _table(columns, tree.depths)
+        yield layout.INT.pack(len(table))
+        yield table
+        gross = pure = [min(time, 2**63 - 1) for time in self._ticks([total, cpu])]
+        if self.squirreljme:
+            pure, all_calls = [2**31 - 1] * 2, sum(frame.calls for frame in tree.frames)
+        else:
+            all_calls = sum(tree.calls)
+        all_calls = min(all_calls, 2**63 - 1)
+        yield layout.THREAD_TAIL.pack(_NODE_SIZE, *gross, 0, 0, *pure, *gross, all_calls, True)
+
+    def _times(self, whole: int, totals: Column, selves: Column) -> list[Column]:
+        """The total and self column of one clock, with the root's row first."""
+        columns = [whole, *totals], [whole if self.squirreljme else 0, *selves]
+        return [self._capped(self._ticks(column), _MOST_TIME, "times") for column in columns]
+
+    def _ticks(self, times: list[int]) -> list[int]:
+        return rescaled(times, axis_rate(self.snapshot), 10**9 if self.squirreljme else 10**6)
+
+    def _capped(self, values: Sequence[int], most: int, what: str) -> Column:
+        if max(values) > most:
+            self.lost[f"{what} were capped at {most:,}"] += sum(value > most for value in values)
+            values = [min(value, most) for value in values]
+        return array("q", values)
+
+    def _utf(self, text: str) -> bytes:
+        data = layout.encode(text)
+        if len(data) > layout.MOST_TEXT:
+            self.lost[f"names were cut to {layout.MOST_TEXT:,} bytes"] += 1
+            ends = accumulate(len(layout.encode(character)) for character in text)
+            data = data[: max(end for end in ends if end <= layout.MOST_TEXT)]
+        return len(data).to_bytes(2) + data
+
+
+def _table(columns: list[Column], depths: Column) -> bytes:
+    """The nodes, each followed by its children's offsets. Row 0 of the columns is the root."""
+    nodes = len(depths) + 1
+    latest = [0] * (max(depths, default=0) + 1)
+    parents, children = [0] * nodes, [0] * nodes
+    for node, depth in enumerate(depths, 1):
+        latest[depth] = node
+        parents[node] = parent = latest[depth - 1]
+        children[parent] += 1
+    width = layout.offset_size(nodes * _NODE_SIZE + (nodes - 1) * 3)
+    offsets = list(accumulate([_NODE_SIZE + width * number for number in children], initial=0))
+    by_parent = sorted(range(1, nodes), key=parents.__getitem__)
+    links = layout.pack_records([array("q", [offsets[node] for node in by_parent])], [width])
+    records = layout.pack_records([*columns, array("q", children)], layout.NODE_FIELDS)
+    table = bytearray()
+    record = link = 0
+    for record_end, number in zip(
+        compress(count(_NODE_SIZE, _NODE_SIZE), children), filter(None, children), strict=True
+    ):
+        link_end = link + number * width
+        table += records[record:record_end]
+        table += links[link:link_end]
+        record, link = record_end, link_end
+    return bytes(table + records[record:])
+
+
+def _stored(payload: bytes) -> bytes:
+    """A zlib stream as SquirrelJME writes it: small blocks, none compressed, and an empty last."""
+    parts = [b"\x78\x01"]
+    for start in range(0, len(payload), 256):
+        block = payload[start : start + 256]
+        parts.append(struct.pack("<BHH", 0, len(block), len(block) ^ 0xFFFF) + block)
+    return b"".join([*parts, b"\x03\x00", zlib.adler32(payload).to_bytes(4)])
+
+
+def _java_hash(text: str) -> int:
+    code = 0
+    for (unit,) in struct.iter_unpack(">H", text.encode("utf-16-be", "surrogatepass")):
+        code = (code * 31 + unit) % 2**32
+    return code

@@ -1,0 +1,67 @@
+"""Tells a format from a stream's first bytes, without using them up."""
+
+import codecs
+import io
+import re
+from typing import Any, BinaryIO
+
+from formats._limits import Limits
+
+_SIGNATURES = {b"\x89GUESTPF": "capture", b"nBpRoFiLeR": "nps", b"NPSS": "nps"}
+_FIRST_LINE = re.compile(rb"(?:\s|#[^\r\n]*+)*+([^\r\n]*)")
+_EVENT = re.compile(rb'\[\s*"')
+_STACK = re.compile(rb"[^\0]*\s[\d.]+\s*")
+
+
+def sniff(stream: BinaryIO, limits: Limits) -> tuple[list[str], BinaryIO]:
+    """The names of the formats that the content may be in, and a stream of all of it."""
+    start = stream.tell() if stream.seekable() else None
+    head = b""
+    while more := stream.read(len(head) or 4096):
+        head += more
+        if len(head) > limits.line or _signed(head) or not _first_line(head)[1]:
+            break
+    if start is None:
+        return _candidates(head), io.BufferedReader(_Rejoined(head, stream))
+    stream.seek(start)
+    return _candidates(head), stream
+
+
+def _candidates(head: bytes) -> list[str]:
+    if signed := _signed(head):
+        return signed
+    line, _ = _first_line(head)
+    if not line:
+        return ["events", "folded"]
+    # Both can start with a bracket, as in `[irq];f 3`, but only a stack ends in a count.
+    if not _EVENT.match(line) and _STACK.fullmatch(line.rstrip()[-64:]):
+        return ["folded"]
+    return ["events"] if line.startswith(b"[") else []
+
+
+def _signed(head: bytes) -> list[str]:
+    return [name for signature, name in _SIGNATURES.items() if head.startswith(signature)]
+
+
+def _first_line(head: bytes) -> tuple[bytes, bool]:
+    """The first line that is neither blank nor a comment, and whether it may go on."""
+    text = head.removeprefix(codecs.BOM_UTF8)
+    match = _FIRST_LINE.match(text)
+    assert match  # Every part of the pattern is optional.
+    return match[1], match.end() == len(text)
+
+
+class _Rejoined(io.RawIOBase):
+    """What was read from a pipe, and then the rest of it."""
+
+    def __init__(self, head: bytes, rest: BinaryIO) -> None:
+        self._head = io.BytesIO(head)
+        self._rest = rest
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        data = self._head.read(len(buffer)) or self._rest.read(len(buffer))
+        buffer[: len(data)] = data
+        return len(data)

@@ -1,0 +1,27 @@
+"""Units of time, and conversion between clocks."""
+
+from collections.abc import Iterable
+from fractions import Fraction
+
+NANOSECONDS = {"ns": 1, "us": 1000}
+"""The units that are host time. Any other is a count, such as cycles."""
+
+
+def amount(ticks: float, unit: str) -> str:
+    """A time in the unit that suits its size, or any other count in full."""
+    if unit not in NANOSECONDS:
+        return f"{ticks:,.0f}"
+    nanoseconds = ticks * NANOSECONDS[unit]
+    for name, size in ("s", 1e9), ("ms", 1e6), ("us", 1e3):
+        if abs(nanoseconds) >= size * 0.999995:
+            return f"{nanoseconds / size:,.2f} {name}"
+    return f"{nanoseconds:.0f} ns" if nanoseconds else "0"
+
+
+def rescaled(ticks: Iterable[int], rate: float, new_rate: int) -> list[int]:
+    """Ticks of one clock as the nearest ticks of another, with no floating-point error."""
+    up, down = (new_rate / Fraction(rate)).as_integer_ratio()
+    half = down // 2
+    if up == 1:  # Nanoseconds to microseconds, the usual case, saves a multiplication.
+        return [(tick + half) // down for tick in ticks]
+    return [(tick * up + half) // down for tick in ticks]
