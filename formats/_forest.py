@@ -43,13 +43,14 @@ class Nodes(Generic[Key]):
 
     def append(self, parent: int, location: Key) -> int:
         """A new node, which `child` does not know of."""
-        self.parents.append(parent)
-        self.locations.append(location)
-        self.calls.append(0)
-        self.self_times.append(0)
-        self.sleep_times.append(0)
-        self.min_times.append(NO_TIME)
-        self.max_times.append(NO_TIME)
+        # Python runs signal handlers after calls. With none here, Ctrl-C cannot leave half a row.
+        self.parents += (parent,)
+        self.locations += (location,)
+        self.calls += (0,)
+        self.self_times += (0,)
+        self.sleep_times += (0,)
+        self.min_times += (NO_TIME,)
+        self.max_times += (NO_TIME,)
         return len(self.parents) - 1
 
     def child(self, parent: int, location: Key) -> int:

@@ -11,6 +11,9 @@ from formats._forest import ROOT, Figures, build_trees
 from formats._location import FrameLocation
 from formats._tree import NO_TIME, Column, ThreadTree
 
+DEFAULT_EVENTS = 1 << 22
+"""How many events a timeline keeps, unless told otherwise. A call makes two."""
+
 
 class Marker(NamedTuple):
     name: str

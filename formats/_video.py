@@ -1,11 +1,21 @@
 """Video frames, and how much of each the guest worked."""
 
+from array import array
+from collections.abc import Sequence
 from functools import cached_property
 from math import ceil
+from typing import NamedTuple, Self
 
 import attrs
 
 from formats._tree import Column
+
+
+class VideoFrame(NamedTuple):
+    number: int
+    start: int
+    end: int
+    idle: int
 
 
 @attrs.frozen(repr=False)
@@ -21,6 +31,13 @@ class VideoFrames:
     ends: Column
     idle: Column
     """The time in each frame that the guest CPU was halted."""
+
+    @classmethod
+    def of(cls, frames: Sequence[VideoFrame]) -> Self | None:
+        if not frames:
+            return None
+        numbers, *columns = zip(*frames, strict=True)
+        return cls(numbers[0], *(array("q", column) for column in columns))
 
     def __len__(self) -> int:
         return len(self.ends)

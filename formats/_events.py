@@ -1,0 +1,183 @@
+"""Reads the event script: a log of calls, a JSON array a line, as in docs/event-script.md."""
+
+import io
+import json
+from collections.abc import Callable
+from inspect import signature
+from typing import IO, Any
+
+import attrs
+
+from formats._eventlog import EventLog
+from formats._journal import Journal, LocationTable
+from formats._limits import FormatError, Limits
+from formats._location import FrameLocation
+from formats._snapshot import Snapshot
+from formats._tally import TIME_LIMIT, Tally, Track
+from formats._timeline import DEFAULT_EVENTS, Marker
+
+MAX_DEPTH = 100_000
+_FIXED_RATES = {"ns": 10**9, "us": 10**6, "ms": 10**3}
+
+
+def read(stream: IO[bytes], limits: Limits) -> Snapshot:
+    player = _Player(limits)
+    text = io.TextIOWrapper(stream, "utf-8-sig", errors="surrogateescape")
+    try:
+        for number, line in enumerate(iter(lambda: text.readline(limits.line + 1), ""), 1):
+            try:
+                limits.check("line", len(line))
+                player.play(line.strip())
+            except FormatError as error:
+                raise FormatError(f"line {number}: {error}") from None
+    finally:
+        text.detach()
+    return player.snapshot()
+
+
+class _Player:
+    """Each method named `on_` and a verb plays one kind of line."""
+
+    def __init__(self, limits: Limits) -> None:
+        self._limits = limits
+        self._table = LocationTable(limits.nodes)
+        self._tally = Tally(MAX_DEPTH, limits.nodes + 1, EventLog(DEFAULT_EVENTS))
+        self._journal = Journal(self._table, "ns", 10**9, timeline=True)
+        self._tracks: dict[int | str, Track] = {}
+        self._numbers: dict[tuple[str, str, str], int] = {}
+        self._verbs: dict[str, Callable[..., None]] = {
+            name.removeprefix("on_"): getattr(self, name) for name in dir(self) if name[:3] == "on_"
+        }
+        self._timed = False
+        self._frame_start: int | None = None
+
+    def play(self, line: str) -> None:
+        if not line or line.startswith("#"):
+            return
+        verb, *arguments = _parse(line)
+        handler = self._verbs.get(verb.lower())
+        if handler is None:
+            raise FormatError(f"{verb[:40]!r} is not one of {', '.join(self._verbs)}")
+        try:
+            handler(*arguments)
+        except TypeError:
+            wanted = ", ".join(signature(handler).parameters)
+            raise FormatError(f"{verb} takes {wanted}; got {len(arguments)} values") from None
+        self._limits.check("nodes", len(self._tally.nodes))
+
+    def snapshot(self) -> Snapshot:
+        """Frames that are still open count up to their own thread's last event."""
+        if still_open := sum(track.depth for track in self._tally.tracks):
+            self._journal.notices["frames_left_open"] += still_open
+        snapshot = self._journal.snapshot(self._tally.columns({}))
+        return attrs.evolve(snapshot, started_ms=0, taken_ms=0)
+
+    def on_clock(self, ticks_per_second: Any, unit: Any = "cycles") -> None:
+        if self._timed:
+            raise FormatError("clock must come before every line that has a time")
+        if type(ticks_per_second) not in (int, float) or not 1 <= ticks_per_second <= 1e15:
+            raise FormatError("a clock makes from 1 to 1e15 ticks a second")
+        if _FIXED_RATES.get(_text(unit), ticks_per_second) != ticks_per_second:
+            raise FormatError(f"a clock in {unit} makes {_FIXED_RATES[unit]} ticks a second")
+        self._journal = Journal(self._table, unit, ticks_per_second, timeline=True)
+
+    def on_thread(self, key: Any, name: Any) -> None:
+        if type(key) not in (int, str):
+            raise FormatError("a thread's key is a whole number or a string")
+        if key in self._tracks:
+            raise FormatError(f"thread {key!r} is declared twice")
+        self._tracks[key] = Track(self._tally, self._table.thread_name(_text(name)), listed=True)
+
+    def on_enter(
+        self, key: Any, now: Any, class_name: Any, method: Any, signature: Any = ""
+    ) -> None:
+        names = _text(class_name), _text(method), _text(signature)
+        if names not in self._numbers:
+            self._numbers[names] = self._table.number(FrameLocation(*names))
+        track = self._charged(key, now)
+        self._limits.check("nodes", track.depth)
+        track.push(self._numbers[names])
+
+    def on_exit(self, key: Any, now: Any) -> None:
+        track = self._charged(key, now)
+        if not track.depth:
+            raise FormatError(f"exit, but thread {key!r} has no open frame")
+        track.unwind(track.depth - 1)
+
+    def on_sleep(self, key: Any, now: Any) -> None:
+        self._charged(key, now).set_asleep(True)
+
+    def on_wake(self, key: Any, now: Any) -> None:
+        self._charged(key, now).set_asleep(False)
+
+    def on_pause(self, key: Any, now: Any) -> None:
+        self._charged(key, now).paused = True
+
+    def on_resume(self, key: Any, now: Any) -> None:
+        self._charged(key, now).paused = False
+
+    def on_exit_all(self, now: Any) -> None:
+        self._advance(now)
+        for track in self._tally.tracks:
+            track.unwind(0)
+            track.asleep = False
+
+    def on_mark(self, now: Any, name: Any) -> None:
+        self._journal.mark(Marker(_text(name), self._advance(now)))
+
+    def on_vsync(self, now: Any) -> None:
+        end = self._advance(now)
+        start = self._tally.first_event if self._frame_start is None else self._frame_start
+        self._journal.video_frame(start or 0, end, idle=0)
+        self._frame_start = end
+
+    def _charged(self, key: Any, now: Any) -> Track:
+        track = self._tracks.get(key) if type(key) in (int, str) else None
+        if track is None:
+            raise FormatError(f'thread {key!r:.40} is unknown: put ["thread", key, name] first')
+        track.charge(self._time(now))
+        self._check_range(track.elapsed + abs(track.offset))
+        return track
+
+    def _advance(self, now: Any) -> int:
+        time = self._time(now)
+        for track in self._tally.tracks:
+            if track.depth and not track.paused:
+                track.charge(time)
+                self._check_range(track.elapsed + abs(track.offset))
+        return time + self._tally.offset
+
+    def _time(self, now: Any) -> int:
+        if type(now) is float and now.is_integer():
+            now = int(now)
+        if type(now) is not int:
+            raise FormatError(f"a time is a whole number of ticks, not {json.dumps(now):.40}")
+        self._check_range(now)
+        self._timed = True
+        return now
+
+    @staticmethod
+    def _check_range(time: int) -> None:
+        if abs(time) >= TIME_LIMIT:
+            raise FormatError("times must stay below 2**62 ticks")
+
+
+def _parse(line: str) -> list[Any]:
+    try:
+        line.encode()
+        event = json.loads(line)
+    except UnicodeEncodeError:
+        raise FormatError("this is not UTF-8; save the file as UTF-8") from None
+    except json.JSONDecodeError as error:
+        raise FormatError(f"this is not JSON: {error.msg}, at column {error.colno}") from None
+    except (RecursionError, ValueError):
+        raise FormatError("a value is nested too deeply, or too long") from None
+    if not (isinstance(event, list) and event and isinstance(event[0], str)):
+        raise FormatError('an event is an array that starts with a verb, such as ["exit", 0, 500]')
+    return event
+
+
+def _text(value: Any) -> str:
+    if not isinstance(value, str):
+        raise FormatError(f"a name is a string, not {json.dumps(value):.40}")
+    return value

@@ -1,0 +1,244 @@
+"""The accounting of calls and time, in Python: integers in, columns out.
+
+The event script's reader and the Python engine share it. tracer/_native_c/tally.c is its twin in
+C, and gives the same columns.
+"""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import attrs
+
+from formats import _blocks
+from formats._eventlog import EventLog
+from formats._forest import ROOT, Figures, Nodes
+
+# Location numbers with a fixed meaning.
+DEEPER, OTHER, UNKNOWN, TABLE_FULL = range(4)
+UNRECORDED = -1
+
+TIME_LIMIT = 1 << 62
+"""Times lie strictly between this and its negative, so that their differences fit 64 bits."""
+
+
+class Columns(NamedTuple):
+    """A tally at one moment, a row for each node."""
+
+    parents: Sequence[int]
+    locations: Sequence[int]
+    figures: Figures
+    blocks: Sequence[bytes]
+    notices: dict[str, int]
+
+
+@attrs.define
+class Frame:
+    node: int
+    """Where its time goes. For a frame that is not recorded, that is its parent's node."""
+    location: int
+    start: int | None
+    """The track's `elapsed` at entry, or None if part of the call was missed."""
+    tag: object
+
+
+class Tally:
+    def __init__(self, max_depth: int, max_nodes: int, log: EventLog | None) -> None:
+        self.max_depth, self.max_nodes, self.log = max_depth, max_nodes, log
+        self.tracks: list[Track] = []
+        self.running = True
+        self.offset = 0
+        """What to add to a time to place it on the timeline's axis, which never steps back."""
+        self.first_event: int | None = None
+        self.epoch = 0
+        self._empty()
+
+    def _empty(self) -> None:
+        self.nodes = Nodes[int]()
+        self.depths: dict[int, int] = {}
+        """Of every node but the roots."""
+        self.notices = Counter[str]()
+
+    def child(self, parent: int, location: int, counted: bool) -> int:
+        """The node that takes a call of `location` from `parent`, within the caps."""
+        node = self.nodes.index.get((parent, location))
+        if node is not None:
+            return node
+        depth, above = self.depths.get(parent, 0), self.nodes.locations[parent]
+        if above in (DEEPER, OTHER):
+            location, node = above, parent
+        elif depth >= self.max_depth:
+            location = DEEPER
+        elif len(self.depths) >= self.max_nodes or location == TABLE_FULL:
+            location = OTHER
+        if counted and location in (DEEPER, OTHER):
+            self.notices["depth_folded" if location == DEEPER else "nodes_folded"] += 1
+        if node is None:
+            node = self.nodes.child(parent, location)
+            self.depths[node] = depth + 1
+        return node
+
+    def set_running(self, running: bool) -> None:
+        self.running = running
+        if not running:
+            for track in self.tracks:
+                for frame in track.stack:
+                    frame.start = None
+
+    def jump(self, before: int, after: int) -> None:
+        """The clock was set from `before` to `after`, and no time passed."""
+        self.offset += before - after
+        for track in self.tracks:
+            if track.last is not None:
+                track.last += after - before
+                track.offset += before - after
+
+    def clear(self, forget_frames: bool) -> None:
+        self._empty()
+        self.epoch += 1
+        if self.log:
+            self.log = EventLog(self.log.capacity, self.log.streaming and not forget_frames)
+        for track in self.tracks:
+            track.replant(forget_frames)
+
+    def columns(self, pending: dict["Track", int]) -> Columns:
+        """A copy, in which each track of `pending` has run for that much longer."""
+        nodes = self.nodes
+        figures = Figures(*map(list, nodes.figures()))
+        selves, sleeps = list(nodes.self_times), list(nodes.sleep_times)
+        for track, more in pending.items():
+            if track.top != ROOT:
+                selves[track.top] += more
+                sleeps[track.top] += more * track.asleep
+        return Columns(
+            list(nodes.parents),
+            list(nodes.locations),
+            figures._replace(self_times=selves, sleep_times=sleeps),
+            [*self.log.blocks, self.tail(self.log, pending)] if self.log else [],
+            dict(self.notices),
+        )
+
+    def tail(self, log: EventLog, pending: dict["Track", int]) -> bytes:
+        """A last block for the timeline, which ends the slices that are in progress."""
+        return log.tail([e for t in self.tracks for e in t.slice_events(pending.get(t, 0))])
+
+
+class Track:
+    """One thread's open frames and its place in time."""
+
+    def __init__(self, tally: Tally, name: int, listed: bool, lender: "Track | None" = None):
+        """One not `listed` gets its tree at its first call. One with a `lender` shares its tree."""
+        self.tally, self.name, self.listed, self.lender = tally, name, listed, lender
+        self.stack = [Frame(ROOT, UNRECORDED, None, None)]
+        self.last: int | None = None
+        self.offset = self.elapsed = 0
+        self.paused = self.asleep = False
+        self._slice_start, self._called = 0, False
+        self._logged_until: int | None = None
+        tally.tracks.append(self)
+        if listed:
+            self._plant()
+
+    @property
+    def top(self) -> int:
+        return self.stack[-1].node
+
+    @property
+    def depth(self) -> int:
+        return len(self.stack) - 1
+
+    @property
+    def position(self) -> int:
+        """Where its last event lies on the timeline's axis."""
+        return (self.last or 0) + self.offset
+
+    def charge(self, now: int) -> None:
+        """Gives the time since the last event to the open frame."""
+        tally = self.tally
+        if self.last is None or self.paused or not tally.running:
+            self._skip_to(now)
+        elif now < self.last:
+            tally.notices["clock_stepped_back"] += 1
+            self.offset += self.last - now
+            tally.offset = max(tally.offset, self.offset)
+        elif self.top != ROOT:
+            self.elapsed += now - self.last
+            tally.nodes.add(self.top, 0, now - self.last, (now - self.last) * self.asleep)
+        self.last = now
+
+    def _skip_to(self, now: int) -> None:
+        tally = self.tally
+        self.end_slice()
+        if self.last is not None:
+            tally.offset = max(tally.offset, self.position - now)
+        self.offset = tally.offset
+        self._slice_start = now + self.offset
+        if tally.first_event is None:
+            tally.first_event = self._slice_start
+
+    def push(self, location: int, tag: object = None, counted: bool = True) -> Frame:
+        self.end_slice()
+        frame = Frame(self.top, UNRECORDED if counted else location, None, tag)
+        if self.tally.running and location != UNRECORDED:
+            if self.top == ROOT:
+                self._plant()
+            frame = Frame(self.tally.child(self.top, location, counted), location, None, tag)
+            if counted:
+                frame.start = self.elapsed
+                self.tally.nodes.calls[frame.node] += 1
+                self._called = True
+        self.stack.append(frame)
+        return frame
+
+    def unwind(self, depth: int) -> None:
+        """Closes frames until `depth` are open."""
+        self.end_slice()
+        while self.depth > depth:
+            frame = self.stack.pop()
+            if frame.start is not None:
+                length = self.elapsed - frame.start
+                self.tally.nodes.widen(frame.node, length, length)
+
+    def set_asleep(self, asleep: bool) -> None:
+        self.end_slice()
+        self.asleep = asleep
+
+    def replant(self, forget_frames: bool) -> None:
+        """Gives the open frames new nodes, after the tally was emptied."""
+        for frame in self.stack:
+            frame.node, frame.start = ROOT, None
+            if forget_frames:
+                frame.location = UNRECORDED
+        self._slice_start, self._called, self._logged_until = self.position, False, None
+        if self.listed or any(frame.location != UNRECORDED for frame in self.stack):
+            self._plant()
+        node = self.top
+        for frame in self.stack:
+            if frame.location != UNRECORDED:
+                node = self.tally.child(node, frame.location, counted=False)
+            frame.node = node
+
+    def _plant(self) -> None:
+        self.listed = True
+        lender = self.lender
+        root = lender.stack[0].node if lender else self.tally.nodes.append(ROOT, self.name)
+        for frame in self.stack:
+            frame.node = root
+
+    def end_slice(self) -> None:
+        if log := self.tally.log:
+            if events := self.slice_events(0):
+                self._logged_until = self.position
+                log.add(events)
+            self._slice_start, self._called = self.position, False
+
+    def slice_events(self, more: int) -> list[tuple[int, int]]:
+        """The events that would end the slice in progress, `more` ticks after the last event."""
+        root, end = self.stack[0].node, self.position + more
+        if self.top == root or (end == self._slice_start and not self._called):
+            return []
+        flags = self._called * _blocks.CALLED | self.asleep * _blocks.ASLEEP
+        events = [(end, self.top << _blocks.FLAG_BITS | flags)]
+        if self._slice_start != self._logged_until:
+            events.insert(0, (self._slice_start, root << _blocks.FLAG_BITS))
+        return events
