@@ -95,7 +95,7 @@ def build_trees(
     parents: Sequence[int], locations: Sequence[FrameLocation], figures: Figures
 ) -> tuple[ThreadTree, ...]:
     """A tree for each root. Total times are summed from self times; a root's own are ignored."""
-    sizes = _subtree_sums(parents, [1] * len(parents))
+    sizes = subtree_sums(parents, [1] * len(parents))
     order, depths = _preorder(parents, sizes)
     in_preorder = order == list(range(len(order)))
 
@@ -105,11 +105,11 @@ def build_trees(
     def column(values: Sequence[int]) -> Column:
         return array("q", arranged(values))
 
-    totals = cpu_totals = column(_subtree_sums(parents, figures.self_times))
+    totals = cpu_totals = column(subtree_sums(parents, figures.self_times))
     selves = cpu_selves = column(figures.self_times)
     if any(figures.sleep_times):
         awake = list(map(sub, figures.self_times, figures.sleep_times))
-        cpu_totals, cpu_selves = column(_subtree_sums(parents, awake)), column(awake)
+        cpu_totals, cpu_selves = column(subtree_sums(parents, awake)), column(awake)
     columns = (
         array("q", depths),
         column(figures.calls),
@@ -130,7 +130,7 @@ def build_trees(
     return tuple(trees)
 
 
-def _subtree_sums(parents: Sequence[int], values: Sequence[int]) -> list[int]:
+def subtree_sums(parents: Sequence[int], values: Sequence[int]) -> list[int]:
     sums = [*values, 0]  # The spare last place is what ROOT indexes.
     for node, parent in zip(range(len(parents) - 1, -1, -1), reversed(parents), strict=True):
         sums[parent] += sums[node]

@@ -23,6 +23,11 @@ def printable(text: str) -> str:
     return text if text.isprintable() else encodable(text.translate(_ESCAPES))
 
 
+def word(text: str) -> str:
+    """`text` as a name in a format of lines, where spaces at its ends would be lost."""
+    return printable(text).strip() or "<unnamed>"
+
+
 def numbered(
     columns: Iterable[Sequence[FrameLocation]],
 ) -> tuple[list[FrameLocation], list[list[int]]]:

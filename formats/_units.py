@@ -5,6 +5,7 @@ from fractions import Fraction
 
 NANOSECONDS = {"ns": 1, "us": 1000}
 """The units that are host time. Any other is a count, such as cycles."""
+SPELLED_OUT = {"ns": "nanoseconds", "us": "microseconds", "ms": "milliseconds"}
 
 
 def amount(ticks: float, unit: str) -> str:
@@ -18,9 +19,14 @@ def amount(ticks: float, unit: str) -> str:
     return f"{nanoseconds:.0f} ns" if nanoseconds else "0"
 
 
+def ratio(rate: float, new_rate: int) -> tuple[int, int]:
+    """What to multiply and divide by, to turn ticks of one clock into ticks of another."""
+    return (new_rate / Fraction(rate)).as_integer_ratio()
+
+
 def rescaled(ticks: Iterable[int], rate: float, new_rate: int) -> list[int]:
     """Ticks of one clock as the nearest ticks of another, with no floating-point error."""
-    up, down = (new_rate / Fraction(rate)).as_integer_ratio()
+    up, down = ratio(rate, new_rate)
     half = down // 2
     if up == 1:  # Nanoseconds to microseconds, the usual case, saves a multiplication.
         return [(tick + half) // down for tick in ticks]

@@ -1,0 +1,66 @@
+"""The part of a snapshot that falls in a range of video frames."""
+
+from collections.abc import Iterator
+from itertools import islice
+
+import attrs
+
+from formats import _blocks
+from formats._forest import ROOT
+from formats._snapshot import Snapshot
+from formats._timeline import Timeline
+from formats._video import VideoFrames
+
+
+def video_range(snapshot: Snapshot, first: int, last: int | None = None) -> Snapshot:
+    """What happened in video frames `first` to `last`, or in `first` alone, with its timeline.
+
+    The worst frame is `video_range(snapshot, snapshot.video_frames.worst)`.
+    """
+    frames, timeline = snapshot.video_frames, snapshot.timeline
+    last = first if last is None else last
+    if frames is None:
+        raise ValueError("the profile has no video frames: call vsync at the end of each")
+    if timeline is None:
+        raise ValueError("the profile has no timeline: record with timeline=True or a capture")
+    asked = f"video frame {first}" if first == last else f"video frames {first} to {last}"
+    newest = frames.first + len(frames) - 1
+    if not frames.first <= first <= last <= newest:
+        raise ValueError(f"cannot show {asked}: the profile has {frames.first} to {newest}")
+    rows = slice(first - frames.first, last - frames.first + 1)
+    chosen = VideoFrames(first, frames.starts[rows], frames.ends[rows], frames.idle[rows])
+    start, end = chosen.starts[0], chosen.ends[-1]
+    if any(start < until and (after is None or after < end) for after, until in timeline.gaps):
+        raise ValueError(
+            f"cannot show {asked}: the timeline dropped events of that time;"
+            " record to a capture file to keep them all"
+        )
+    markers = tuple(marker for marker in timeline.markers if start <= marker.time < end)
+    excerpt = attrs.evolve(timeline, blocks=tuple(_pack(timeline, start, end)), markers=markers)
+    notices = {key: count for key, count in snapshot.notices.items() if key != "timeline_dropped"}
+    return attrs.evolve(
+        snapshot, threads=excerpt.trees(), timeline=excerpt, video_frames=chosen, notices=notices
+    )
+
+
+def _pack(timeline: Timeline, start: int, end: int) -> Iterator[bytes]:
+    events, first, latest = _events(timeline, start, end), 0, start
+    while batch := list(islice(events, _blocks.BLOCK_EVENTS)):
+        times, words = zip(*batch, strict=True)
+        yield _blocks.pack(first, latest, times, words)
+        first, latest = first + len(batch), max(latest, *times)
+
+
+def _events(timeline: Timeline, start: int, end: int) -> Iterator[tuple[int, int]]:
+    """The time and word of each event, for slices that are cut to the range."""
+    roots = [stack for stack, parent in enumerate(timeline.parents) if parent == ROOT]
+    ran_until: dict[int, int] = {}
+    for piece in timeline.slices():
+        called = piece.called and start <= piece.start < end
+        begin, finish = max(piece.start, start), min(piece.end, end)
+        if called or begin < finish:
+            if ran_until.get(piece.thread) != begin:
+                yield begin, roots[piece.thread] << _blocks.FLAG_BITS
+            flags = called * _blocks.CALLED | piece.asleep * _blocks.ASLEEP
+            yield finish, piece.stack << _blocks.FLAG_BITS | flags
+            ran_until[piece.thread] = finish

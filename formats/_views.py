@@ -1,0 +1,175 @@
+"""Views that move frames about. Each gives a new snapshot, with all the time of the old one."""
+
+import difflib
+from collections.abc import Iterable
+from fnmatch import fnmatchcase
+from typing import Protocol
+
+import attrs
+
+from formats._forest import ROOT, Forest
+from formats._location import IDLE, OTHER, FrameLocation
+from formats._names import numbered
+from formats._reshape import Keep, Place, graft, in_place, relabelled, reshaped
+from formats._snapshot import Snapshot
+from formats._tree import ThreadTree
+
+ELSEWHERE = FrameLocation("", "<elsewhere>")
+
+
+class Names(Protocol):
+    """Such as `tracer.Symbols`."""
+
+    def name_at(self, address: int, bank: int | None = None) -> str | None: ...
+
+
+def with_threads(snapshot: Snapshot, threads: Iterable[ThreadTree], **notices: int) -> Snapshot:
+    """`snapshot` with other trees, and so without its timeline, which tells of the old ones."""
+    counts = dict(snapshot.notices)
+    counts |= {key: counts.get(key, 0) + count for key, count in notices.items() if count}
+    return attrs.evolve(snapshot, threads=tuple(threads), notices=counts, timeline=None)
+
+
+def only_thread(snapshot: Snapshot, name: str) -> Snapshot:
+    """The thread called `name`, or all of them if several are."""
+    threads = [tree for tree in snapshot.threads if tree.name == name]
+    if not threads:
+        raise _no_match("thread", name, [tree.name for tree in snapshot.threads])
+    return snapshot if len(threads) == len(snapshot.threads) else with_threads(snapshot, threads)
+
+
+def merge_threads(snapshot: Snapshot, name: str = "All threads") -> Snapshot:
+    """One tree for all threads. Halted time is not work, so it keeps a thread of its own."""
+    forest = Forest()
+    root = forest.root(name)
+    for tree in snapshot.threads:
+        graft(forest, forest.root(IDLE) if tree.name == IDLE else root, tree)
+    return with_threads(snapshot, forest.trees())
+
+
+def prune(snapshot: Snapshot, percent: float) -> Snapshot:
+    """Frames with less than `percent` of their thread's time go into an <other> beside them."""
+    if not 0 <= percent <= 100:
+        raise ValueError(f"the threshold is a percentage from 0 to 100, not {percent}")
+    pruned = 0
+
+    def place(forest: Forest, tree: ThreadTree, row: int, parent: int) -> tuple[int, Keep]:
+        nonlocal pruned
+        least, above = tree.total_time * percent, tree.parents[row]
+        if tree.total_times[row] * 100 >= least:
+            return in_place(forest, tree, row, parent)
+        pruned += tree.locations[row] != OTHER
+        if above >= 0 and tree.total_times[above] * 100 < least:
+            return parent, _absorbed(snapshot)
+        return forest.child(parent, OTHER), Keep.CALLS
+
+    threads = _reshaped(snapshot, place)
+    return with_threads(snapshot, threads, frames_pruned=pruned) if pruned else snapshot
+
+
+def focus(snapshot: Snapshot, pattern: str) -> Snapshot:
+    """The routines that match, at the top level with their callees. The rest is <elsewhere>."""
+    wanted = _matching(snapshot, [pattern])
+
+    def place(forest: Forest, tree: ThreadTree, row: int, parent: int) -> tuple[int, Keep]:
+        at_top = forest.parents[parent] == ROOT
+        if not at_top and forest.locations[parent] is not ELSEWHERE:
+            return in_place(forest, tree, row, parent)
+        root = parent if at_top else forest.parents[parent]
+        if tree.locations[row] in wanted:
+            return in_place(forest, tree, row, root)
+        return forest.child(root, ELSEWHERE), Keep.TIME
+
+    return with_threads(snapshot, _reshaped(snapshot, place))
+
+
+def fold_helpers(snapshot: Snapshot, *patterns: str) -> Snapshot:
+    """The routines that match give their time and callees to their caller, if they have one."""
+    helpers = _matching(snapshot, patterns)
+    folded = 0
+
+    def place(forest: Forest, tree: ThreadTree, row: int, parent: int) -> tuple[int, Keep]:
+        nonlocal folded
+        if tree.depths[row] > 1 and tree.locations[row] in helpers:
+            folded += 1
+            return parent, Keep.TIME
+        return in_place(forest, tree, row, parent)
+
+    threads = _reshaped(snapshot, place)
+    return with_threads(snapshot, threads, helpers_folded=folded) if folded else snapshot
+
+
+def fold_recursion(snapshot: Snapshot) -> Snapshot:
+    """A call of a routine that is already on the stack goes to the frame that it has there."""
+    folded = 0
+    outer_frames: dict[FrameLocation, tuple[int, int]] = {}  # The node, and its rows' end.
+
+    def place(forest: Forest, tree: ThreadTree, row: int, parent: int) -> tuple[int, Keep]:
+        nonlocal folded
+        if row == 0:
+            outer_frames.clear()
+        location = tree.locations[row]
+        node, end = outer_frames.get(location, (ROOT, 0))
+        if row < end:
+            folded += 1
+            return node, _absorbed(snapshot)
+        node = forest.child(parent, location)
+        outer_frames[location] = node, tree.ends[row]
+        return node, Keep.CALLS
+
+    threads = _reshaped(snapshot, place)
+    return with_threads(snapshot, threads, recursion_folded=folded) if folded else snapshot
+
+
+def rename(snapshot: Snapshot, symbols: Names) -> Snapshot:
+    """Each frame with an address takes the name that `symbols` has for it, if there is one."""
+    timeline = snapshot.timeline
+    columns = [tree.locations for tree in snapshot.threads]
+    locations, _ = numbered([*columns, timeline.locations if timeline else ()])
+    labels = {location: _named(location, symbols) for location in locations}
+    if len(set(labels.values())) < len(labels):  # Old names told apart what is now one routine.
+        return with_threads(snapshot, (relabelled(tree, labels) for tree in snapshot.threads))
+
+    def renamed(locations: Iterable[FrameLocation]) -> tuple[FrameLocation, ...]:
+        return tuple(map(labels.__getitem__, locations))
+
+    return attrs.evolve(
+        snapshot,
+        threads=tuple(attrs.evolve(t, locations=renamed(t.locations)) for t in snapshot.threads),
+        timeline=timeline and attrs.evolve(timeline, locations=renamed(timeline.locations)),
+    )
+
+
+def _named(location: FrameLocation, symbols: Names) -> FrameLocation:
+    name = None if location.address is None else symbols.name_at(location.address, location.bank)
+    return location if name is None else attrs.evolve(location, method=name)
+
+
+def _reshaped(snapshot: Snapshot, place: Place) -> list[ThreadTree]:
+    return [reshaped(tree, place) for tree in snapshot.threads]
+
+
+def _absorbed(snapshot: Snapshot) -> Keep:
+    """What a frame gives to an ancestor, which already counts the samples that hold both."""
+    return Keep.TIME if snapshot.sampled else Keep.CALLS
+
+
+def _matching(snapshot: Snapshot, patterns: Iterable[str]) -> set[FrameLocation]:
+    """A pattern is a method's name, with or without its class, and may have shell wildcards."""
+    locations, _ = numbered(tree.locations for tree in snapshot.threads)
+    matches = set()
+    for pattern in patterns:
+        # A name such as [irq] or operator* means itself, where there is one.
+        found = [at for at in locations if pattern in (at.method, str(at))] or [
+            at for at in locations if any(fnmatchcase(n, pattern) for n in (at.method, str(at)))
+        ]
+        if not found:
+            raise _no_match("routine", pattern, [location.method for location in locations])
+        matches.update(found)
+    return matches
+
+
+def _no_match(kind: str, wanted: str, names: list[str]) -> ValueError:
+    near = difflib.get_close_matches(wanted, set(names), cutoff=0.6 if len(names) > 3 else 0)
+    hint = f"; did you mean {' or '.join(map(repr, near))}?" if near else ""
+    return ValueError(f"no {kind} matches {wanted!r}{hint}")
