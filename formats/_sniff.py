@@ -30,6 +30,8 @@ def sniff(stream: BinaryIO, limits: Limits) -> tuple[list[str], BinaryIO]:
 def _candidates(head: bytes) -> list[str]:
     if signed := _signed(head):
         return signed
+    if head.startswith(b"# callgrind format"):  # Its `version: 1` would pass for a stack.
+        return []
     line, _ = _first_line(head)
     if not line:
         return ["events", "folded"]

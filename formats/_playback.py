@@ -1,0 +1,172 @@
+"""A snapshot as stacks along a time axis, for the viewers that draw one."""
+
+import warnings
+from array import array
+from collections.abc import Iterator, Sequence
+from itertools import accumulate, compress
+from typing import Self
+
+import attrs
+
+from formats._forest import ROOT
+from formats._location import DEEPER, FrameLocation
+from formats._names import encodable, numbered
+from formats._snapshot import Snapshot
+from formats._timeline import Marker, Timeline
+from formats._tree import Column
+from formats._units import NANOSECONDS
+from formats._video import VideoFrame
+
+CLOSE = -1
+"""In place of a stack in `Playback.edges`: the innermost open frame ends."""
+
+
+def _column() -> Column:
+    return array("q")
+
+
+@attrs.frozen
+class Lane:
+    """One thread's slices, in order. It is not running between them."""
+
+    name: str = attrs.field(converter=encodable)
+    stacks: Column = attrs.field(factory=_column)
+    starts: Column = attrs.field(factory=_column)
+    ends: Column = attrs.field(factory=_column)
+    called: Column = attrs.field(factory=_column)
+    """1 where the slice begins with a call, so that two calls in a row are not drawn as one."""
+
+
+@attrs.frozen(kw_only=True)
+class Playback:
+    locations: list[FrameLocation]
+    parents: Sequence[int]
+    """For each stack, that of its caller, which comes before it, or ROOT."""
+    routines: Sequence[int]
+    """For each stack, the index of its leaf in `locations`."""
+    lanes: list[Lane]
+    markers: Sequence[Marker] = ()
+    video_frames: Sequence[VideoFrame] = ()
+    start: int = 0
+    end: int = 0
+    origin: int = 0
+    """The time to show as zero: the start on the host's clock. A guest's is shown as it is."""
+
+    @classmethod
+    def of(cls, snapshot: Snapshot, timeline: bool) -> Self:
+        """The timeline, if it is there and wanted, or else the trees laid out left to right."""
+        if not timeline or snapshot.timeline is None:
+            return cls._laid_out(snapshot)
+        if dropped := snapshot.timeline.dropped:
+            warnings.warn(
+                f"the file lacks the time of {dropped:,} events that the timeline dropped;"
+                " save with timeline=False for the whole call tree",
+                stacklevel=4,
+            )
+        return cls._as_recorded(snapshot, snapshot.timeline)
+
+    @classmethod
+    def _laid_out(cls, snapshot: Snapshot) -> Self:
+        locations, numbers = numbered(tree.locations for tree in snapshot.threads)
+        parents: list[int] = []
+        lanes = []
+        for tree in snapshot.threads:
+            base, times = len(parents), array("q", accumulate(tree.self_times, initial=0))
+            parents += [ROOT if parent < 0 else parent + base for parent in tree.parents]
+            stacks, called = array("q", range(base, len(parents))), array("q", [1])
+            lanes.append(Lane(tree.name, stacks, times[:-1], times[1:], called * len(stacks)))
+        return cls(
+            locations=locations,
+            parents=parents,
+            routines=[routine for column in numbers for routine in column],
+            lanes=lanes,
+            end=max((lane.ends[-1] for lane in lanes if lane.ends), default=0),
+        )
+
+    @classmethod
+    def _as_recorded(cls, snapshot: Snapshot, timeline: Timeline) -> Self:
+        is_frame = [parent != ROOT for parent in timeline.parents]
+        counts = zip(is_frame, accumulate(is_frame), strict=True)
+        renumbered = [count - 1 if frame else ROOT for frame, count in counts]
+        locations, (routines,) = numbered([list(compress(timeline.locations, is_frame))])
+        lanes = [Lane(name) for name in timeline.thread_names]
+        for thread, stack, start, end, called, _ in timeline.slices():
+            lane = lanes[thread]
+            lane.stacks.append(renumbered[stack])
+            lane.starts.append(start)
+            lane.ends.append(end)
+            lane.called.append(called)
+        frames = []
+        if video := snapshot.video_frames:
+            numbers = range(video.first, video.first + len(video))
+            frames = list(map(VideoFrame, numbers, video.starts, video.ends, video.idle))
+        times = [marker.time for marker in timeline.markers]
+        times += [time for lane in lanes if lane.ends for time in (lane.starts[0], lane.ends[-1])]
+        times += [time for frame in frames for time in (frame.start, frame.end)]
+        start, end = min(times, default=0), max(times, default=0)
+        on_host_clock = snapshot.unit in NANOSECONDS
+        if not on_host_clock and 0 < start <= end - start:
+            start = 0  # Viewers count from the start, which had better be the guest's power-on.
+        return cls(
+            locations=locations,
+            parents=[renumbered[parent] for parent in compress(timeline.parents, is_frame)],
+            routines=routines,
+            lanes=lanes,
+            markers=timeline.markers,
+            video_frames=frames,
+            start=start,
+            end=end,
+            origin=start if on_host_clock else min(start, 0),
+        )
+
+    def no_deeper(self, levels: int) -> Self:
+        """With what lies past `levels` in <deeper> frames, for a viewer that fails on more."""
+        depths = [0] * (len(self.parents) + 1)  # The spare last place is what ROOT indexes.
+        for stack, parent in enumerate(self.parents):
+            depths[stack] = depths[parent] + 1
+        folded = [stack for stack, depth in enumerate(depths) if depth > levels]
+        if not folded:
+            return self
+        warnings.warn(
+            f"{len(folded):,} frames past depth {levels:,}, which the viewer cannot show,"
+            " were folded into <deeper>",
+            stacklevel=4,
+        )
+        locations = self.locations if DEEPER in self.locations else [*self.locations, DEEPER]
+        routines, shown_as = list(self.routines), list(range(len(self.parents)))
+        deeper = locations.index(DEEPER)
+        for stack in folded:
+            routines[stack] = deeper
+            if depths[stack] > levels + 1:
+                shown_as[stack] = shown_as[self.parents[stack]]
+        lanes = []
+        for lane in self.lanes:
+            slices = zip(lane.stacks, lane.called, strict=True)
+            called = array("q", (call and shown_as[stack] == stack for stack, call in slices))
+            stacks = array("q", map(shown_as.__getitem__, lane.stacks))
+            lanes.append(attrs.evolve(lane, stacks=stacks, called=called))
+        return attrs.evolve(self, locations=locations, routines=routines, lanes=lanes)
+
+    def edges(self, lane: Lane) -> Iterator[tuple[int, int]]:
+        """The time from the origin and the stack of each frame that opens, or that and CLOSE."""
+        parents, origin = self.parents, self.origin
+        open_stacks = {ROOT: None}  # In order, the innermost last.
+        now = 0
+        slices = zip(lane.stacks, lane.starts, lane.ends, lane.called, strict=True)
+        for stack, start, end, called in slices:
+            opening = [stack] if called else []
+            kept = parents[stack] if called else stack
+            if start - origin != now:
+                yield from [(now, CLOSE)] * (len(open_stacks) - 1)
+                open_stacks, now = {ROOT: None}, start - origin
+            while kept not in open_stacks:
+                opening.append(kept)
+                kept = parents[kept]
+            while open_stacks.popitem()[0] != kept:
+                yield now, CLOSE
+            open_stacks[kept] = None
+            for opened in reversed(opening):
+                open_stacks[opened] = None
+                yield now, opened
+            now = end - origin
+        yield from [(now, CLOSE)] * (len(open_stacks) - 1)

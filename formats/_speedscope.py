@@ -1,0 +1,55 @@
+"""speedscope's own format, with an evented profile for each thread."""
+
+from collections.abc import Iterator
+from typing import BinaryIO
+
+from formats._json import dumps, write_array
+from formats._location import FrameLocation
+from formats._names import distinct_names, encodable
+from formats._playback import CLOSE, Lane, Playback
+from formats._snapshot import Snapshot
+from formats._units import SPELLED_OUT
+
+_SCHEMA = "https://www.speedscope.app/file-format-schema.json"
+_LEVELS = 3000
+"""Its importer recurses, and runs out of stack between 4,000 and 5,000 levels."""
+
+
+def write(snapshot: Snapshot, stream: BinaryIO, *, timeline: bool = True) -> None:
+    playback = Playback.of(snapshot, timeline).no_deeper(_LEVELS)
+    frames = map(_frame, distinct_names(playback.locations), playback.locations)
+    head = {"$schema": _SCHEMA, "exporter": "guestprof", "shared": {"frames": list(frames)}}
+    stream.write(_left_open(head, "profiles") + b"[")
+    for index, lane in enumerate(playback.lanes or [Lane("main")]):
+        profile = {
+            "type": "evented",
+            "name": lane.name,
+            "unit": SPELLED_OUT.get(snapshot.unit, "none"),
+            "startValue": playback.start - playback.origin,
+            "endValue": playback.end - playback.origin,
+        }
+        stream.write((b"," if index else b"") + _left_open(profile, "events"))
+        write_array(stream, _events(playback, lane))
+        stream.write(b"}")
+    stream.write(b"]}")
+
+
+def _left_open(members: object, key: str) -> bytes:
+    """An object's members and then one more key, whose value the caller writes."""
+    return f'{dumps(members)[:-1]},"{key}":'.encode()
+
+
+def _frame(name: str, location: FrameLocation) -> dict[str, object]:
+    file = location.file and encodable(location.file)
+    members = {"name": name, "file": file, "line": location.line}
+    return {key: value for key, value in members.items() if value is not None}
+
+
+def _events(playback: Playback, lane: Lane) -> Iterator[str]:
+    open_frames: list[int] = []
+    for time, stack in playback.edges(lane):
+        if stack == CLOSE:
+            yield f'{{"type":"C","frame":{open_frames.pop()},"at":{time}}}'
+        else:
+            open_frames.append(playback.routines[stack])
+            yield f'{{"type":"O","frame":{open_frames[-1]},"at":{time}}}'
