@@ -22,6 +22,14 @@ MEANINGS = {
     "interrupts_abandoned": "interrupts never returned",
     "bad_events": "guest events had bad arguments and were skipped",
     # Samplers
+    "samples_missed": "samples were due but not taken",
+    "samples_dropped": "of the missed samples found the buffer full, and their time is lost",
+    "samples_overwritten": "of the oldest samples were overwritten",
+    "probe_failed": "samples are blank because the probe failed",
+    "values_truncated": "samples had a value too wide to store, and kept its low bits",
+    "stacks_cut": "sampled stacks were too deep, and end in <deeper>",
+    "stacks_folded": "samples went to <other> because there were too many distinct stacks",
+    "callers_dropped": "samples lost their raw caller because there were too many distinct ones",
     # Readers and views
     "callees_left_out": "frames have time in callees that the file left out",
     "frames_pruned": "frames under the threshold were folded into <other>",
