@@ -95,12 +95,11 @@ def build_trees(
     parents: Sequence[int], locations: Sequence[FrameLocation], figures: Figures
 ) -> tuple[ThreadTree, ...]:
     """A tree for each root. Total times are summed from self times; a root's own are ignored."""
-    sizes = subtree_sums(parents, [1] * len(parents))
-    order, depths = _preorder(parents, sizes)
-    in_preorder = order == list(range(len(order)))
+    depths, in_preorder = _depths(parents)
+    gather = None if in_preorder else itemgetter(*_preorder(parents))
 
     def arranged(values: Sequence[Item]) -> Sequence[Item]:
-        return values if in_preorder else itemgetter(*order)(values)
+        return gather(values) if gather else values
 
     def column(values: Sequence[int]) -> Column:
         return array("q", arranged(values))
@@ -111,7 +110,7 @@ def build_trees(
         awake = list(map(sub, figures.self_times, figures.sleep_times))
         cpu_totals, cpu_selves = column(subtree_sums(parents, awake)), column(awake)
     columns = (
-        array("q", depths),
+        column(depths),
         column(figures.calls),
         totals,
         selves,
@@ -121,10 +120,11 @@ def build_trees(
         column(figures.max_times),
     )
     names = tuple(arranged(locations))
+    levels = columns[0] + array("q", [0])  # One more root, to end the last tree.
     trees = []
     row = 0
-    while row < len(order):
-        rows = slice(row + 1, row + sizes[order[row]])
+    while row < len(names):
+        rows = slice(row + 1, levels.index(0, row + 1))
         trees.append(ThreadTree(names[row].method, names[rows], *(c[rows] for c in columns)))
         row = rows.stop
     return tuple(trees)
@@ -138,16 +138,29 @@ def subtree_sums(parents: Sequence[int], values: Sequence[int]) -> list[int]:
     return sums
 
 
-def _preorder(parents: Sequence[int], sizes: Sequence[int]) -> tuple[list[int], list[int]]:
-    """The node at each row, and the depth at each row."""
-    count = len(parents)
-    order, depths = [0] * count, [0] * count
-    free_row = [0] * (count + 1)
-    depth_of = [-1] * (count + 1)
+def _depths(parents: Sequence[int]) -> tuple[list[int], bool]:
+    """Each node's depth, a root's being 0, and whether the nodes are in preorder already."""
+    depths = [-1] * (len(parents) + 1)
+    latest = [ROOT] * (len(parents) + 1)  # The latest node at each depth.
+    in_preorder, previous = True, -1
+    for node, parent in enumerate(parents):
+        above = depths[parent]
+        if above > previous or latest[above] != parent:
+            in_preorder = False
+        depths[node] = previous = above + 1
+        latest[previous] = node
+    depths.pop()
+    return depths, in_preorder
+
+
+def _preorder(parents: Sequence[int]) -> list[int]:
+    """The node at each row."""
+    sizes = subtree_sums(parents, [1] * len(parents))
+    order = [0] * len(parents)
+    free_row = [0] * (len(parents) + 1)
     for node, parent in enumerate(parents):
         row = free_row[parent]
         free_row[parent] = row + sizes[node]
         free_row[node] = row + 1
         order[row] = node
-        depths[row] = depth_of[node] = depth_of[parent] + 1
-    return order, depths
+    return order

@@ -56,15 +56,17 @@ def decode(data: bytes) -> str:
     return paired.encode("utf-16", "surrogatepass").decode("utf-16", "surrogatepass")
 
 
-def pack_records(columns: Sequence[Column], widths: Sequence[int]) -> bytes:
+def pack_records(columns: Sequence[Column], widths: Sequence[int]) -> bytearray:
     """A record for each row. Each byte of a field is moved for all the rows in one slice."""
     size = sum(widths)
-    records = bytearray(size * len(columns[0]))
+    records, zeros = bytearray(size * len(columns[0])), bytes(len(columns[0]))
     for column, width, end in zip(columns, widths, accumulate(widths), strict=True):
         raw = column.tobytes()
         for byte in range(width):
-            records[end - 1 - byte :: size] = raw[_place(byte) :: 8]
-    return bytes(records)
+            plane = raw[_place(byte) :: 8]
+            if plane != zeros:
+                records[end - 1 - byte :: size] = plane
+    return records
 
 
 def unpack_records(records: bytes | bytearray, widths: Sequence[int]) -> list[Column]:

@@ -6,8 +6,8 @@ import warnings
 import zlib
 from array import array
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
-from itertools import accumulate, compress, count
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import accumulate, chain, compress, count
 from operator import itemgetter
 from typing import BinaryIO
 
@@ -27,6 +27,8 @@ _SQUIRRELJME_DEPTH = 63
 _MOST_CALLS = 2**31 - 1
 _MOST_TIME = 2**40 - 1
 _NODE_SIZE = sum(layout.NODE_FIELDS)
+_ROOT = FrameLocation("<entry>", "<entry>", "()V", line=-1)
+"""Method 0. Its line keeps it apart from a frame of that name."""
 _JVM_TYPE = r"\[*(?:[BCDFIJSZ]|L[^;()]+;)"
 _JVM_DESCRIPTOR = re.compile(rf"|\((?:{_JVM_TYPE})*\)(?:V|{_JVM_TYPE})")
 
@@ -69,22 +71,22 @@ class _Writer:
         notices = [describe(key, amount) for key, amount in snapshot.notices.items()]
         return "\n".join(lines + notices + self.losses())
 
-    def _payload(self) -> Iterator[bytes]:
+    def _payload(self) -> Iterator[bytes | bytearray]:
         snapshot = self.snapshot
         trees = [self._shallow(tree) for tree in snapshot.threads]
-        methods, ids = numbered(tree.locations for tree in trees)
-        if len(methods) > layout.MOST_METHODS:
+        methods, ids = _method_table(trees)
+        if len(methods) > 1 + layout.MOST_METHODS:
             # Siblings differ in their methods, so this also keeps their number within its field.
             lightest = self._lightest(trees, methods, ids)
             trees = [relabelled(tree, lightest) for tree in trees]
-            methods, ids = numbered(tree.locations for tree in trees)
+            methods, ids = _method_table(trees)
         if self.squirreljme:
             taken = max(self._ticks([tree.total_time for tree in snapshot.threads]), default=0)
         else:
             taken = max(snapshot.taken_ms, snapshot.started_ms)
         yield layout.PAYLOAD_HEAD.pack(1, snapshot.started_ms, min(taken, 2**63 - 1), True)
-        yield layout.INT.pack(len(methods) + 1)
-        for names in [("<entry>", "<entry>", "()V"), *self._method_names(methods)]:
+        yield layout.INT.pack(len(methods))
+        for names in self._method_names(methods):
             yield from map(self._utf, names)
         yield layout.INT.pack(len(trees))
         for thread_id, tree, method_ids in zip(self._thread_ids(), trees, ids, strict=True):
@@ -113,14 +115,15 @@ class _Writer:
             for method, total in zip(method_ids, tree.total_times, strict=True):
                 weights[method] += total
         ranked = sorted(zip(weights, methods, strict=True), key=itemgetter(0), reverse=True)
-        lightest = [method for _, method in ranked if method != OTHER][layout.MOST_METHODS - 1 :]
+        others = [method for _, method in ranked if method not in (_ROOT, OTHER)]
+        lightest = others[layout.MOST_METHODS - 1 :]
         self.lost["of the lightest methods were folded into <other>"] += len(lightest)
         return dict.fromkeys(lightest, OTHER)
 
     def _method_names(self, methods: list[FrameLocation]) -> list[tuple[str, str, str]]:
         names = [self._method_name(location) for location in methods]
         namesakes = defaultdict(list)
-        for index, name in enumerate(names):
+        for index, name in enumerate(names[1:], 1):
             namesakes[name].append(index)
         for (class_name, method, signature), indexes in namesakes.items():
             if len(indexes) > 1:
@@ -147,18 +150,17 @@ class _Writer:
             ids[next(code for code in wanted if code not in ids)] = None
         return list(ids)
 
-    def _thread(self, tree: ThreadTree, method_ids: list[int]) -> Iterator[bytes]:
-        total, cpu = tree.total_time, tree.total_cpu_time
-        times = self._times(total, tree.total_times, tree.self_times)
-        if tree.self_cpu_times == tree.self_times and tree.total_cpu_times == tree.total_times:
-            cpu_times = times
-        else:
+    def _thread(self, tree: ThreadTree, method_ids: list[int]) -> Iterator[bytes | bytearray]:
+        total = cpu = tree.total_time
+        times = cpu_times = self._times(total, tree.total_times, tree.self_times)
+        if tree.self_cpu_times != tree.self_times or tree.total_cpu_times != tree.total_times:
+            cpu = tree.total_cpu_time
             cpu_times = self._times(cpu, tree.total_cpu_times, tree.self_cpu_times)
         calls = array("q", [1]) + tree.calls
         if self.squirreljme:
             calls = array("q", [number or 1 for number in calls])
         columns = [
-            array("q", [0] + [method + 1 for method in method_ids]),
+            array("q", [0]) + array("q", method_ids),
             self._capped(calls, _MOST_CALLS, "call counts"),
             *times,
             *cpu_times,
@@ -176,10 +178,10 @@ class _Writer:
 
     def _times(self, whole: int, totals: Column, selves: Column) -> list[Column]:
         """The total and self column of one clock, with the root's row first."""
-        columns = [whole, *totals], [whole if self.squirreljme else 0, *selves]
+        columns = chain([whole], totals), chain([whole if self.squirreljme else 0], selves)
         return [self._capped(self._ticks(column), _MOST_TIME, "times") for column in columns]
 
-    def _ticks(self, times: list[int]) -> list[int]:
+    def _ticks(self, times: Iterable[int]) -> list[int]:
         return rescaled(times, axis_rate(self.snapshot), 10**9 if self.squirreljme else 10**6)
 
     def _capped(self, values: Sequence[int], most: int, what: str) -> Column:
@@ -197,30 +199,41 @@ class _Writer:
         return len(data).to_bytes(2) + data
 
 
-def _table(columns: list[Column], depths: Column) -> bytes:
-    """The nodes, each followed by its children's offsets. Row 0 of the columns is the root."""
-    nodes = len(depths) + 1
-    latest = [0] * (max(depths, default=0) + 1)
-    parents, children = [0] * nodes, [0] * nodes
-    for node, depth in enumerate(depths, 1):
-        latest[depth] = node
-        parents[node] = parent = latest[depth - 1]
-        children[parent] += 1
-    width = layout.offset_size(nodes * _NODE_SIZE + (nodes - 1) * 3)
-    offsets = list(accumulate([_NODE_SIZE + width * number for number in children], initial=0))
-    by_parent = sorted(range(1, nodes), key=parents.__getitem__)
-    links = layout.pack_records([array("q", [offsets[node] for node in by_parent])], [width])
-    records = layout.pack_records([*columns, array("q", children)], layout.NODE_FIELDS)
+def _method_table(trees: list[ThreadTree]) -> tuple[list[FrameLocation], list[list[int]]]:
+    methods, (_, *ids) = numbered([[_ROOT], *(tree.locations for tree in trees)])
+    return methods, ids
+
+
+def _table(columns: list[Column], depths: Column) -> bytearray:
+    """The nodes, each followed by its children's offsets. Row 0 of the columns is the root.
+
+    It is written backwards, byte for byte, since a node's children then come before it and their
+    offsets are known in one pass.
+    """
+    no_children = array("q", bytes(8 * len(columns[0])))
+    records = layout.pack_records([*columns, no_children], layout.NODE_FIELDS)
+    records.reverse()
+    width = layout.offset_size(len(records) + 3 * len(depths))
+    offset = len(records) + width * len(depths)
+    links_at = [bytearray() for _ in range(max(depths, default=0) + 1)]
     table = bytearray()
-    record = link = 0
-    for record_end, number in zip(
-        compress(count(_NODE_SIZE, _NODE_SIZE), children), filter(None, children), strict=True
-    ):
-        link_end = link + number * width
-        table += records[record:record_end]
-        table += links[link:link_end]
-        record, link = record_end, link_end
-    return bytes(table + records[record:])
+    previous = copied = 0
+    for record, depth in zip(count(0, _NODE_SIZE), chain(reversed(depths), [0])):
+        if depth < previous:
+            links = links_at[previous]
+            size = len(links)
+            table += records[copied:record]
+            table += links
+            table += (size // width).to_bytes(2, "little")
+            copied = record + 2
+            offset -= size
+            links.clear()
+        offset -= _NODE_SIZE
+        links_at[depth] += offset.to_bytes(width, "little")
+        previous = depth
+    table += records[copied:]
+    table.reverse()
+    return table
 
 
 def _stored(payload: bytes) -> bytes:
