@@ -18,8 +18,8 @@ _CATEGORIES = {"Other": "grey", "Guest": "green", "Label": "blue", "Idle": "tran
 _OTHER, _GUEST, _LABEL, _IDLE = range(len(_CATEGORIES))
 _INSTANT, _INTERVAL = 0, 1
 _LIBRARY = 1
-_ADDRESSES = 1 << 31
-"""The viewer keeps an address in a signed 32-bit integer."""
+_ADDRESSES = 1 << 32
+"""The viewer keeps an address in an unsigned 32-bit integer."""
 _EVERYWHERE = ["marker-chart", "marker-table", "timeline-overview"]
 
 

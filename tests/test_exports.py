@@ -148,7 +148,7 @@ def test_firefox_has_tracks_markers_and_exact_guest_time(saved):
 
 def test_firefox_maps_addresses_to_libraries(saved):
     frames = [
-        FrameLocation("", "reset", address=0x8000),
+        FrameLocation("", "reset", address=0xBFC0_0000),
         FrameLocation("", "far", address=0x4000, bank=2),
         FrameLocation("libc.so", "memcpy", address=0x7F00_0000_1000),
         FrameLocation("libc.so", "memset", address=0x7F00_0000_1040),
@@ -167,7 +167,7 @@ def test_firefox_maps_addresses_to_libraries(saved):
         "label": None,
     }
     addresses = json.loads(path.read_bytes())["shared"]["frameTable"]["address"]
-    assert addresses == [0x8000, 0x4000, 0, 0x40, -1, -1]
+    assert addresses == [0xBFC0_0000, 0x4000, 0, 0x40, -1, -1]
 
 
 def test_firefox_has_every_field_that_the_format_requires(saved):
