@@ -69,7 +69,7 @@ class _Player:
         """Frames that are still open count up to their own thread's last event."""
         if still_open := sum(track.depth for track in self._tally.tracks):
             self._journal.notices["frames_left_open"] += still_open
-        snapshot = self._journal.snapshot(self._tally.columns({}))
+        snapshot = self._journal.snapshot(self._tally.export({}))
         return attrs.evolve(snapshot, started_ms=0, taken_ms=0)
 
     def on_clock(self, ticks_per_second: Any, unit: Any = "cycles") -> None:
@@ -86,7 +86,8 @@ class _Player:
             raise FormatError("a thread's key is a whole number or a string")
         if key in self._tracks:
             raise FormatError(f"thread {key!r} is declared twice")
-        self._tracks[key] = Track(self._tally, self._table.thread_name(_text(name)), listed=True)
+        number = self._table.thread_name(_text(name))
+        self._tracks[key] = Track(self._tally, number, listed=True).join()
 
     def on_enter(
         self, key: Any, now: Any, class_name: Any, method: Any, signature: Any = ""

@@ -5,7 +5,7 @@ from array import array
 from collections import Counter, deque
 from itertools import count
 
-from formats import _tally
+from formats import _blocks, _tally
 from formats._forest import build_trees
 from formats._location import DEEPER, OTHER, UNKNOWN, FrameLocation
 from formats._snapshot import Snapshot
@@ -87,7 +87,8 @@ class Journal:
         timeline = None
         if self.timeline:
             parents = array("q", columns.parents)
-            timeline = Timeline(parents, locations, tuple(columns.blocks), tuple(self.markers))
+            blocks = tuple(block for block in columns.blocks if _blocks.header(block).events)
+            timeline = Timeline(parents, locations, blocks, tuple(self.markers))
             notices += Counter(timeline_dropped=timeline.dropped)
         return Snapshot(
             threads=build_trees(columns.parents, locations, columns.figures),

@@ -6,7 +6,8 @@ C, and gives the same columns.
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import NamedTuple
+from itertools import pairwise
+from typing import NamedTuple, Self
 
 import attrs
 
@@ -80,8 +81,10 @@ class Tally:
 
     def set_running(self, running: bool) -> None:
         self.running = running
-        if not running:
-            for track in self.tracks:
+        for track in self.tracks:
+            if running:
+                track.relink()
+            else:
                 for frame in track.stack:
                     frame.start = None
 
@@ -101,26 +104,26 @@ class Tally:
         for track in self.tracks:
             track.replant(forget_frames)
 
-    def columns(self, pending: dict["Track", int]) -> Columns:
-        """A copy, in which each track of `pending` has run for that much longer."""
-        nodes = self.nodes
-        figures = Figures(*map(list, nodes.figures()))
-        selves, sleeps = list(nodes.self_times), list(nodes.sleep_times)
-        for track, more in pending.items():
-            if track.top != ROOT:
-                selves[track.top] += more
-                sleeps[track.top] += more * track.asleep
-        return Columns(
-            list(nodes.parents),
-            list(nodes.locations),
-            figures._replace(self_times=selves, sleep_times=sleeps),
-            [*self.log.blocks, self.tail(self.log, pending)] if self.log else [],
-            dict(self.notices),
-        )
+    def export(self, pending: dict["Track", int], first: int = 0, outbox: bool = False) -> Columns:
+        """A copy from node `first` on, in which each track of `pending` has run that much longer.
 
-    def tail(self, log: EventLog, pending: dict["Track", int]) -> bytes:
-        """A last block for the timeline, which ends the slices that are in progress."""
-        return log.tail([e for t in self.tracks for e in t.slice_events(pending.get(t, 0))])
+        The blocks are those that are kept, or those in the outbox. One more ends the slices that
+        are in progress.
+        """
+        nodes = self.nodes
+        calls, selves, sleeps, shortest, longest = (list(c[first:]) for c in nodes.figures())
+        for track, more in pending.items():
+            if track.top >= first:
+                selves[track.top - first] += more
+                sleeps[track.top - first] += more * track.asleep
+        blocks = []
+        if log := self.log:
+            ends = [event for t in self.tracks for event in t.slice_events(pending.get(t, 0))]
+            blocks = [*(log.outbox if outbox else log.blocks), log.tail(ends)]
+        figures = Figures(calls, selves, sleeps, shortest, longest)
+        return Columns(
+            nodes.parents[first:], nodes.locations[first:], figures, blocks, dict(self.notices)
+        )
 
 
 class Track:
@@ -135,9 +138,13 @@ class Track:
         self.paused = self.asleep = False
         self._slice_start, self._called = 0, False
         self._logged_until: int | None = None
-        tally.tracks.append(self)
-        if listed:
+
+    def join(self) -> Self:
+        """Adds it to its tally."""
+        self.tally.tracks.append(self)
+        if self.listed:
             self._plant()
+        return self
 
     @property
     def top(self) -> int:
@@ -161,9 +168,11 @@ class Track:
             tally.notices["clock_stepped_back"] += 1
             self.offset += self.last - now
             tally.offset = max(tally.offset, self.offset)
-        elif self.top != ROOT:
-            self.elapsed += now - self.last
-            tally.nodes.add(self.top, 0, now - self.last, (now - self.last) * self.asleep)
+        else:
+            passed = now - self.last
+            self.elapsed += passed
+            if self.top != ROOT:
+                tally.nodes.add(self.top, 0, passed, passed * self.asleep)
         self.last = now
 
     def _skip_to(self, now: int) -> None:
@@ -199,6 +208,19 @@ class Track:
                 length = self.elapsed - frame.start
                 self.tally.nodes.widen(frame.node, length, length)
 
+    def abandon(self, depth: int) -> None:
+        """Unwinds frames that should have had exits of their own, and counts them."""
+        recorded = sum(frame.location != UNRECORDED for frame in self.stack[depth + 1 :])
+        self.tally.notices["frames_left_open"] += recorded
+        self.unwind(depth)
+
+    def find(self, tag: object) -> int:
+        """The depth of the innermost frame with this tag, or 0."""
+        depth = self.depth
+        while depth and self.stack[depth].tag is not tag:
+            depth -= 1
+        return depth
+
     def set_asleep(self, asleep: bool) -> None:
         self.end_slice()
         self.asleep = asleep
@@ -210,13 +232,20 @@ class Track:
             if forget_frames:
                 frame.location = UNRECORDED
         self._slice_start, self._called, self._logged_until = self.position, False, None
-        if self.listed or any(frame.location != UNRECORDED for frame in self.stack):
+        if self.listed:
             self._plant()
-        node = self.top
-        for frame in self.stack:
-            if frame.location != UNRECORDED:
-                node = self.tally.child(node, frame.location, counted=False)
-            frame.node = node
+        self.relink()
+
+    def relink(self) -> None:
+        """Gives a node to each open frame that has a location. It counts no call."""
+        self.end_slice()
+        for above, frame in pairwise(self.stack):
+            if frame.location == UNRECORDED:
+                frame.node = above.node
+                continue
+            if above.node == ROOT:
+                self._plant()
+            frame.node = self.tally.child(above.node, frame.location, counted=False)
 
     def _plant(self) -> None:
         self.listed = True

@@ -1,0 +1,1 @@
+"""Follows the control flow of guest machine code."""

@@ -1,0 +1,37 @@
+/* Collects timeline events into blocks, and keeps the newest. The twin of formats/_eventlog.py. */
+#pragma once
+#include "compat.h"
+
+enum { CALLED_FLAG = 1, ASLEEP_FLAG = 2, FLAG_BITS = 2 };
+
+/* Events that are in no block yet. */
+typedef struct {
+    int64_t *times;
+    uint32_t *words;
+    uint32_t count;
+} Staged;
+
+typedef struct {
+    Staged staged;
+    uint32_t block_events;
+    int64_t capacity, first, base;
+    PyObject *blocks; /* A list, or NULL when there is no timeline. */
+    PyObject *outbox; /* A list, or NULL when nothing streams. */
+} EventLog;
+
+bool staged_allocate(Staged *, size_t events);
+void staged_free(Staged *);
+
+HOT void staged_add(Staged *self, int64_t time, uint32_t word)
+{
+    self->times[self->count] = time;
+    self->words[self->count++] = word;
+}
+
+bool log_open(EventLog *, int64_t capacity, bool streaming);
+void log_close(EventLog *);
+void log_empty(EventLog *);
+/* Never raises. A block that there is no memory for leaves a gap, which readers count. */
+void log_seal(EventLog *);
+/* Packs `events`, which follow the log's last block. It uses them up. */
+PyObject *log_pack(const EventLog *, Staged *events);

@@ -1,0 +1,29 @@
+/* Fast methods: their arguments, and their descriptors. */
+#pragma once
+#include "compat.h"
+
+#define FAST (METH_FASTCALL | METH_KEYWORDS)
+
+/* Sorts arguments into `values` by `names`, which ends in NULL. An absent one is NULL, and so is
+ * an optional one that is None. */
+bool parse_any(const char *function, const char *const *names, int required, PyObject *const *args,
+               Py_ssize_t count, PyObject *keywords, PyObject **values);
+
+/* The arguments of a hook: `first`, if the hook has one, and then an optional `now`. */
+HOT bool parse_hook(const char *function, const char *first, PyObject *const *args, Py_ssize_t count,
+                    PyObject *keywords, PyObject **values)
+{
+    int required = first != NULL;
+    if (unlikely(keywords || count < required || count > required + 1)) {
+        const char *names[] = {first, "now", NULL};
+        return parse_any(function, names + !required, required, args, count, keywords, values);
+    }
+    if (required)
+        values[0] = args[0];
+    values[required] = count > required && args[required] != Py_None ? args[required] : NULL;
+    return true;
+}
+
+/* Gives each subclass of `base` its own descriptors for these methods. The interpreter calls a C
+ * method directly only when the instance's type is exactly the descriptor's. */
+PyObject *copy_methods(PyTypeObject *subclass, PyTypeObject *base);

@@ -1,0 +1,48 @@
+/* A cache from Python values to location numbers, in front of the Python function that gives them.
+ *
+ * An exact int or str matches by value, and anything else by identity, so that no look-up runs
+ * Python code. The function behind the cache matches by equality.
+ */
+#pragma once
+#include "compat.h"
+
+/* Location numbers with a fixed meaning, as in formats/_tally.py. */
+enum { DEEPER, OTHER, UNKNOWN, TABLE_FULL };
+#define UNRECORDED UINT32_MAX
+
+typedef struct {
+    PyObject *value;
+    uint32_t hash, location;
+} Name;
+
+typedef struct {
+    Name *slots; /* Open addressing, at most half full. */
+    uint32_t mask, used;
+    PyObject *number; /* value -> location number */
+} Names;
+
+void names_init(Names *, PyObject *number);
+void names_release(Names *);
+int names_traverse(Names *, visitproc, void *);
+bool names_search(Names *, PyObject *value, uint32_t *location);
+
+HOT uint32_t name_hash(PyObject *value)
+{
+    int64_t bits = (intptr_t)value;
+    if (PyUnicode_CheckExact(value))
+        bits = ((PyASCIIObject *)value)->hash; /* -1 until names_search has had it computed. */
+    else
+        plain_int(value, &bits);
+    return (uint32_t)((uint64_t)bits * 0x9E3779B97F4A7C15u >> 32);
+}
+
+/* False, with the exception set, if `number` raised. */
+HOT bool names_find(Names *self, PyObject *value, uint32_t *location)
+{
+    const Name *slot = &self->slots[name_hash(value) & self->mask];
+    if (likely(slot->value == value)) {
+        *location = slot->location;
+        return true;
+    }
+    return names_search(self, value, location);
+}

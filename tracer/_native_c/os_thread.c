@@ -1,0 +1,44 @@
+#include "os_thread.h"
+
+#include <pthread.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#define LEAST_RESERVE (64 * 1024)
+
+_Thread_local OsThread this_os_thread;
+
+/* Leaves both 0 if the system does not tell, which turns the guard off. */
+static void find_stack(uintptr_t *high, size_t *size)
+{
+#ifdef __APPLE__
+    *high = (uintptr_t)pthread_get_stackaddr_np(pthread_self());
+    *size = pthread_get_stacksize_np(pthread_self());
+#else
+    pthread_attr_t attributes;
+    if (pthread_getattr_np(pthread_self(), &attributes))
+        return;
+    void *low;
+    if (!pthread_attr_getstack(&attributes, &low, size))
+        *high = (uintptr_t)low + *size;
+    pthread_attr_destroy(&attributes);
+#ifndef __GLIBC__
+    /* For the main thread, musl reports only the part that has been used so far. */
+    struct rlimit limit;
+    if (*high && (unsigned long)getpid() == PyThread_get_thread_native_id()
+        && !getrlimit(RLIMIT_STACK, &limit))
+        *size = Py_MIN(limit.rlim_cur, (rlim_t)1 << 30);
+#endif
+#endif
+}
+
+void os_thread_describe(OsThread *self)
+{
+    static uint64_t last_id;
+    uintptr_t high = 0;
+    size_t size = 0;
+    find_stack(&high, &size);
+    self->id = ++last_id;
+    self->stack_low = high - size;
+    self->reserve = Py_MIN(Py_MAX(size / 4, LEAST_RESERVE), size / 2);
+}

@@ -1,0 +1,394 @@
+/* Recorder, the base of Profiler: its clock, its hooks and what it does to all threads at once. */
+#include "recorder.h"
+#include "wrappers.h"
+
+bool recorder_is_ready(Recorder *self)
+{
+    if (!self->threads)
+        PyErr_SetString(TraceError, "the profiler's __init__ has not run");
+    return self->threads;
+}
+
+static bool has_read(const Ticks *ticks)
+{
+    return ticks && ticks->read && ticks->read != Py_None;
+}
+
+bool recorder_time(Recorder *self, PyObject *now, int64_t *time)
+{
+    Ticks *ticks = self->ticks;
+    if (now)
+        return time_of(ticks, now, time);
+    if (!ticks) {
+        *time = wall_now();
+        return true;
+    }
+    OsThread *os;
+    if (has_read(ticks) && !(os = os_thread())->reading_clock) {
+        PyObject *read = Py_NewRef(ticks->read);
+        os->reading_clock = true;
+        PyObject *reading = PyObject_CallNoArgs(read);
+        os->reading_clock = false;
+        Py_DECREF(read);
+        bool good = reading && time_of(ticks, reading, time);
+        Py_XDECREF(reading);
+        if (good || !PyErr_ExceptionMatches(PyExc_Exception))
+            return good;
+        PyErr_Clear();
+        self->tally.notices[CLOCK_FAILED]++;
+    }
+    *time = ticks->value;
+    return true;
+}
+
+/* The time of an event, which becomes a guest clock's latest value. */
+HOT bool event_time(Recorder *self, PyObject *now, int64_t *time)
+{
+    if (!(now ? time_of(self->ticks, now, time) : recorder_time(self, NULL, time)))
+        return false;
+    if (self->ticks)
+        self->ticks->value = *time;
+    return true;
+}
+
+bool recorder_stamp_any(Recorder *self, Track *track, PyObject *now)
+{
+    int64_t time;
+    if (!now && track->state & STOPPED)
+        return true;
+    if (!event_time(self, now, &time))
+        return false;
+    bool fed = now || self->ticks;
+    /* Two readings of the wall clock may be a few nanoseconds out of order. That is no step back. */
+    if (fed || track->state & (FED | FRESH) || time >= track->last)
+        track_charge(&self->tally, track, time);
+    track->state = fed ? track->state | FED : track->state & ~FED;
+    return true;
+}
+
+bool recorder_carries(const Recorder *self, const Track *track, bool given, int64_t time)
+{
+    if (!track_depth(track) || track->state & (FRESH | PAUSED))
+        return false;
+    if (self->ticks)
+        return time >= track->last || given || has_read(self->ticks);
+    return track->state & FED ? given : time >= track->last;
+}
+
+Thread *recorder_adopt(Recorder *self, const OsThread *os)
+{
+    static PyObject *method;
+    if (!recorder_is_ready(self) || !(method || (method = PyUnicode_InternFromString("_own_thread"))))
+        return NULL;
+    Thread *own = (Thread *)PyObject_CallMethodNoArgs((PyObject *)self, method);
+    if (!own)
+        return NULL;
+    if (!Py_IS_TYPE(own, &ThreadType) || own->recorder != self) {
+        Py_DECREF(own);
+        return (Thread *)PyErr_Format(PyExc_TypeError, "_own_thread must give one of ours");
+    }
+    Py_XSETREF(self->own, own);
+    self->os_thread_id = os->id;
+    return self->current = own->switched_to ? own->switched_to : own;
+}
+
+#define HOOK(name) \
+    static PyObject *hook_##name(Recorder *self, PyObject *const *args, Py_ssize_t count, PyObject *keywords)
+
+HOOK(enter)
+{
+    PyObject *values[2];
+    Thread *thread;
+    if (!parse_hook("enter", "location", args, count, keywords, values)
+        || !(thread = recorder_current(self, os_thread())))
+        return NULL;
+    return thread_enter(self, &thread->track, values[0], values[1]);
+}
+
+HOOK(exit)
+{
+    PyObject *now;
+    Thread *thread;
+    if (!parse_hook("exit", NULL, args, count, keywords, &now)
+        || !(thread = recorder_current(self, os_thread())))
+        return NULL;
+    return thread_exit(self, thread, now);
+}
+
+#define SLEEP_HOOK(name, asleep) \
+    HOOK(name) \
+    { \
+        PyObject *now; \
+        Thread *thread; \
+        if (!parse_hook(#name, NULL, args, count, keywords, &now) \
+            || !(thread = recorder_current(self, os_thread()))) \
+            return NULL; \
+        return thread_set_state(thread, now, ASLEEP, asleep); \
+    }
+
+SLEEP_HOOK(sleep, true)
+SLEEP_HOOK(wake, false)
+
+HOOK(zone)
+{
+    PyObject *location;
+    uint32_t number;
+    if (count == 1 && !keywords)
+        location = args[0];
+    else if (!parse_any("zone", (const char *[]){"location", NULL}, 1, args, count, keywords, &location))
+        return NULL;
+    if (!recorder_is_ready(self) || !names_find(&self->names, location, &number))
+        return NULL;
+    return zone_new(self, number);
+}
+
+HOOK(switch_to)
+{
+    PyObject *values[2];
+    OsThread *os = os_thread();
+    if (!parse_hook("switch_to", "thread", args, count, keywords, values) || !recorder_current(self, os))
+        return NULL;
+    Thread *own = self->own, *left = self->current;
+    Thread *next = values[0] == Py_None ? own : (Thread *)values[0];
+    if (!Py_IS_TYPE(next, &ThreadType) || next->recorder != self || (next->of_os && next != own))
+        return PyErr_Format(TraceError, "%R is not a thread of this profiler", next);
+    if (!recorder_stamp(self, &left->track, values[1]))
+        return NULL;
+    if (next != left) {
+        if (!recorder_stamp(self, &next->track, values[1]))
+            return NULL;
+        left->track.state |= PAUSED;
+    }
+    next->track.state &= ~PAUSED;
+    own->switched_to = next == own ? NULL : next;
+    if (self->os_thread_id == os->id)
+        self->current = next;
+    Py_RETURN_NONE;
+}
+
+/* Brings every running thread up to `now`, and gives that moment's place on the timeline's axis. */
+static bool advance(Recorder *self, PyObject *now, bool fed_too, int64_t *place)
+{
+    int64_t time, latest_fed = NEVER;
+    if (!recorder_is_ready(self) || !event_time(self, now, &time))
+        return false;
+    bool all_fed = !now && !self->ticks;
+    EACH_THREAD(self, thread) {
+        Track *track = &thread->track;
+        if (recorder_carries(self, track, now || (fed_too && !self->ticks), time))
+            track_charge(&self->tally, track, time);
+        if (track->state & FED)
+            latest_fed = Py_MAX(latest_fed, track->last + track->offset);
+        else if (!(track->state & FRESH))
+            all_fed = false;
+    }
+    *place = all_fed && latest_fed != NEVER ? latest_fed : time + self->tally.offset;
+    return true;
+}
+
+static PyObject *recorder_advance(Recorder *self, PyObject *now)
+{
+    int64_t place;
+    return advance(self, now == Py_None ? NULL : now, false, &place) ? PyLong_FromLongLong(place) : NULL;
+}
+
+HOOK(exit_all)
+{
+    PyObject *now;
+    int64_t place;
+    if (!parse_hook("exit_all", NULL, args, count, keywords, &now) || !advance(self, now, true, &place))
+        return NULL;
+    EACH_THREAD(self, thread) {
+        track_unwind(&self->tally, &thread->track, 0);
+        thread->track.state &= ~ASLEEP;
+        thread->track.lost = 0;
+    }
+    Py_RETURN_NONE;
+}
+
+static PyObject *recorder_jump(Recorder *self, PyObject *args)
+{
+    PyObject *before, *after;
+    int64_t place, from, to;
+    if (!PyArg_ParseTuple(args, "OO", &before, &after)
+        || !advance(self, before == Py_None ? NULL : before, false, &place)
+        || !event_time(self, after, &to))
+        return NULL;
+    from = place - self->tally.offset;
+    self->tally.offset += from - to;
+    EACH_THREAD(self, thread) {
+        if (!(thread->track.state & FRESH)) {
+            thread->track.last += to - from;
+            thread->track.offset += from - to;
+        }
+    }
+    Py_RETURN_NONE;
+}
+
+static PyObject *recorder_set_running(Recorder *self, PyObject *running)
+{
+    if (!recorder_is_ready(self))
+        return NULL;
+    self->tally.running = running == Py_True;
+    EACH_THREAD(self, thread) {
+        Track *track = &thread->track;
+        track->state = self->tally.running ? track->state & ~STOPPED : track->state | STOPPED;
+        if (self->tally.running)
+            track_relink(&self->tally, track);
+        else
+            for (Frame *frame = track->stack; frame <= track->top; frame++)
+                frame->start = NEVER;
+    }
+    Py_RETURN_NONE;
+}
+
+static PyObject *recorder_clear(Recorder *self, PyObject *forked)
+{
+    if (!recorder_is_ready(self))
+        return NULL;
+    tally_empty(&self->tally);
+    if (forked == Py_True)
+        Py_CLEAR(self->tally.log.outbox);
+    EACH_THREAD(self, thread) {
+        if (forked == Py_True && thread->of_os)
+            thread->track.listed = false;
+        track_replant(&self->tally, &thread->track, forked == Py_True);
+    }
+    Py_RETURN_NONE;
+}
+
+static PyObject *recorder_new_thread(Recorder *self, PyObject *args)
+{
+    PyObject *name, *lender;
+    unsigned number;
+    int of_os;
+    if (!recorder_is_ready(self) || !PyArg_ParseTuple(args, "UIpO", &name, &number, &of_os, &lender))
+        return NULL;
+    bool lent = Py_IS_TYPE(lender, &ThreadType) && ((Thread *)lender)->recorder == self;
+    return (PyObject *)thread_new(self, name, number, of_os, lent ? (Thread *)lender : NULL);
+}
+
+static PyObject *recorder_end_thread(Recorder *self, PyObject *object)
+{
+    int64_t time;
+    if (!recorder_is_ready(self))
+        return NULL;
+    if (!Py_IS_TYPE(object, &ThreadType))
+        return PyErr_Format(PyExc_TypeError, "_end_thread takes a thread");
+    Thread *own = (Thread *)object, *current = own->switched_to ? own->switched_to : own;
+    if (track_depth(&current->track)) {
+        if (!recorder_time(self, NULL, &time))
+            return NULL;
+        if (recorder_carries(self, &current->track, false, time))
+            track_charge(&self->tally, &current->track, time);
+    }
+    current->track.state |= PAUSED;
+    track_abandon(&self->tally, &own->track, 0);
+    if (self->own == own)
+        self->os_thread_id = 0;
+    for (Py_ssize_t i = PyList_GET_SIZE(self->threads); i--;)
+        if (PyList_GET_ITEM(self->threads, i) == object)
+            return PyList_SetSlice(self->threads, i, i + 1, NULL) < 0 ? NULL : Py_NewRef(Py_None);
+    Py_RETURN_NONE;
+}
+
+static PyObject *recorder_first_event(Recorder *self, void *unused)
+{
+    int64_t time = self->tally.first_event;
+    return time == NEVER ? Py_NewRef(Py_None) : PyLong_FromLongLong(time);
+}
+
+static PyObject *recorder_init_subclass(PyTypeObject *subclass, PyObject *unused)
+{
+    return copy_methods(subclass, &RecorderType);
+}
+
+static int recorder_init(Recorder *self, PyObject *args, PyObject *kwargs)
+{
+    PyObject *ticks, *number;
+    unsigned max_depth, max_nodes;
+    long long events;
+    int streaming;
+    if (!PyArg_ParseTuple(args, "OOIILp", &ticks, &number, &max_depth, &max_nodes, &events, &streaming))
+        return -1;
+    if (self->names.slots) {
+        PyErr_SetString(TraceError, "a profiler is set up only once");
+        return -1;
+    }
+    names_init(&self->names, number);
+    if (PyObject_TypeCheck(ticks, &TicksType))
+        self->ticks = (Ticks *)Py_NewRef(ticks);
+    if (!tally_open(&self->tally, max_depth, max_nodes)) {
+        PyErr_NoMemory();
+        return -1;
+    }
+    if (events > 0 && !log_open(&self->tally.log, events, streaming))
+        return -1;
+    return (self->threads = PyList_New(0)) ? 0 : -1;
+}
+
+static int recorder_traverse(Recorder *self, visitproc visit, void *arg)
+{
+    Py_VISIT(self->own);
+    Py_VISIT(self->ticks);
+    Py_VISIT(self->threads);
+    return names_traverse(&self->names, visit, arg);
+}
+
+static int recorder_release(Recorder *self)
+{
+    self->os_thread_id = 0;
+    Py_CLEAR(self->own);
+    Py_CLEAR(self->threads);
+    names_release(&self->names);
+    return 0;
+}
+
+static void recorder_dealloc(Recorder *self)
+{
+    PyObject_GC_UnTrack(self);
+    recorder_release(self);
+    Py_XDECREF(self->ticks);
+    tally_close(&self->tally);
+    Py_TYPE(self)->tp_free(self);
+}
+
+PyTypeObject RecorderType = {
+    PyVarObject_HEAD_INIT(NULL, 0)
+    .tp_name = "tracer._native.Recorder",
+    .tp_basicsize = sizeof(Recorder),
+    .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE | Py_TPFLAGS_HAVE_GC,
+    .tp_new = PyType_GenericNew,
+    .tp_init = (initproc)recorder_init,
+    .tp_traverse = (traverseproc)recorder_traverse,
+    .tp_clear = (inquiry)recorder_release,
+    .tp_dealloc = (destructor)recorder_dealloc,
+    .tp_methods = (PyMethodDef[]){
+        {"enter", METHOD(hook_enter), FAST,
+         "enter($self, location, now=None)\n--\n\nOpens a frame on the current thread."},
+        {"exit", METHOD(hook_exit), FAST,
+         "exit($self, now=None)\n--\n\nCloses the current thread's innermost frame."},
+        {"sleep", METHOD(hook_sleep), FAST,
+         "sleep($self, now=None)\n--\n\nThe current thread's time from here to `wake` is not CPU time."},
+        {"wake", METHOD(hook_wake), FAST, "wake($self, now=None)\n--\n\nEnds the current thread's sleep."},
+        {"zone", METHOD(hook_zone), FAST,
+         "zone($self, location)\n--\n\nA context manager that is one frame."},
+        {"switch_to", METHOD(hook_switch_to), FAST,
+         "switch_to($self, thread, now=None)\n--\n\n"
+         "Pauses this OS thread's current thread, and makes `thread` current. None is its own."},
+        {"exit_all", METHOD(hook_exit_all), FAST,
+         "exit_all($self, now=None)\n--\n\nCloses every frame of every thread."},
+        {"_advance", METHOD(recorder_advance), METH_O},
+        {"_jump", METHOD(recorder_jump), METH_VARARGS},
+        {"_set_running", METHOD(recorder_set_running), METH_O},
+        {"_clear", METHOD(recorder_clear), METH_O},
+        {"_new_thread", METHOD(recorder_new_thread), METH_VARARGS},
+        {"_end_thread", METHOD(recorder_end_thread), METH_O},
+        {"_columns", METHOD(recorder_columns), METH_O},
+        {"_drain", METHOD(recorder_drain), METH_O},
+        {"__init_subclass__", METHOD(recorder_init_subclass), METH_NOARGS | METH_CLASS},
+        {0},
+    },
+    .tp_members = (PyMemberDef[]){{"_running", T_BOOL, offsetof(Recorder, tally.running), READONLY}, {0}},
+    .tp_getset = (PyGetSetDef[]){{"_first_event", (getter)recorder_first_event}, {0}},
+};

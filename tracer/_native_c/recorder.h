@@ -1,0 +1,107 @@
+/* The recorder and its threads: a tally, joined to a clock and to Python. */
+#pragma once
+#include "methods.h"
+#include "os_thread.h"
+#include "tally.h"
+#include "ticks.h"
+#include "wall.h"
+
+typedef struct Thread Thread;
+
+typedef struct {
+    PyObject_HEAD
+    uint64_t os_thread_id; /* The OS thread that had the last event, or 0, */
+    Thread *own;           /* its own thread, */
+    Thread *current;       /* and its current one, which `own` or `threads` keeps alive. */
+    Tally tally;
+    Names names;
+    Ticks *ticks;      /* NULL for the wall clock. */
+    PyObject *threads; /* A list of those that have not ended. */
+} Recorder;
+
+struct Thread {
+    PyObject_HEAD
+    Recorder *recorder;
+    Track track;
+    PyObject *name;
+    bool of_os;          /* Whether it is an OS thread's own. */
+    Thread *switched_to; /* For an OS thread's own: its current thread, if that is another. */
+};
+
+/* The body must run no Python code, which might change the list. */
+#define EACH_THREAD(recorder, thread) \
+    for (Thread **each = (Thread **)((PyListObject *)(recorder)->threads)->ob_item, *thread, \
+                **end = each ? each + PyList_GET_SIZE((recorder)->threads) : NULL; \
+         each != end && (thread = *each); each++)
+
+extern PyTypeObject RecorderType, ThreadType;
+extern PyObject *TraceError;
+
+/* Reads `now`, or the clock if that is NULL. A failing read() counts as a notice, so this raises
+ * only for a bad `now`, or for an exception such as KeyboardInterrupt that is not ours to catch. */
+bool recorder_time(Recorder *, PyObject *now, int64_t *time);
+bool recorder_stamp_any(Recorder *, Track *, PyObject *now);
+Thread *recorder_adopt(Recorder *, const OsThread *);
+bool recorder_is_ready(Recorder *);
+/* Whether time passes for a track when all are brought up to `time` together. */
+bool recorder_carries(const Recorder *, const Track *, bool given, int64_t time);
+PyObject *recorder_columns(Recorder *, PyObject *now);
+PyObject *recorder_drain(Recorder *, PyObject *first_node);
+
+Thread *thread_new(Recorder *, PyObject *name, uint32_t number, bool of_os, Thread *lender);
+/* Closes the frame with this tag, and any that were left open inside it. */
+bool thread_leave_any(Thread *, uint64_t tag);
+
+/* The calling OS thread's current thread, borrowed. NULL with an exception set if it has none. */
+HOT Thread *recorder_current(Recorder *self, const OsThread *os)
+{
+    return likely(self->os_thread_id == os->id) ? self->current : recorder_adopt(self, os);
+}
+
+/* Reads the clock and charges the track. It may run Python code. */
+HOT bool recorder_stamp(Recorder *self, Track *track, PyObject *now)
+{
+    if (unlikely(now || track->state))
+        return recorder_stamp_any(self, track, now);
+    int64_t time = wall_now();
+    if (likely(time >= track->last))
+        track_work_until(&self->tally, track, time);
+    return true;
+}
+
+HOT PyObject *thread_enter(Recorder *recorder, Track *track, PyObject *location, PyObject *now)
+{
+    uint32_t number;
+    if (!names_find(&recorder->names, location, &number) || !recorder_stamp(recorder, track, now))
+        return NULL;
+    if (unlikely(!track_push(&recorder->tally, track, number, 0)))
+        track->lost++;
+    Py_RETURN_NONE;
+}
+
+HOT PyObject *thread_exit(Recorder *recorder, Thread *thread, PyObject *now)
+{
+    Track *track = &thread->track;
+    if (!recorder_stamp(recorder, track, now))
+        return NULL;
+    if (unlikely(track->lost))
+        track->lost--;
+    else if (likely(track->top != track->stack))
+        track_pop(&recorder->tally, track);
+    else
+        return PyErr_Format(TraceError, "exit, but thread %R has no open frame", thread->name);
+    Py_RETURN_NONE;
+}
+
+PyObject *thread_set_state(Thread *, PyObject *now, unsigned bit, bool on);
+
+/* False if reading the clock raised. The frame is closed even then. */
+HOT bool thread_leave(Recorder *recorder, Thread *thread, uint64_t tag)
+{
+    Track *track = &thread->track;
+    if (unlikely(track->state || track->top->tag != tag))
+        return thread_leave_any(thread, tag);
+    recorder_stamp(recorder, track, NULL);
+    track_pop(&recorder->tally, track);
+    return true;
+}

@@ -1,0 +1,249 @@
+#include "tally.h"
+
+#define FIRST_NODES 64
+#define FIRST_FRAMES 8
+#define MOST_NODES ((uint32_t)1 << (32 - FLAG_BITS))
+
+bool tally_open(Tally *self, uint32_t max_depth, uint32_t max_nodes)
+{
+    self->nodes = PyMem_New(Node, FIRST_NODES);
+    self->index = PyMem_New(uint32_t, 2 * FIRST_NODES);
+    if (!self->nodes || !self->index)
+        return false;
+    self->allocated = FIRST_NODES;
+    self->index_mask = 2 * FIRST_NODES - 1;
+    self->max_depth = max_depth;
+    self->max_nodes = max_nodes;
+    self->running = true;
+    self->first_event = NEVER;
+    tally_empty(self);
+    return true;
+}
+
+void tally_close(Tally *self)
+{
+    PyMem_Free(self->nodes);
+    PyMem_Free(self->index);
+    log_close(&self->log);
+}
+
+void tally_empty(Tally *self)
+{
+    self->nodes[0] = (Node){.location = UNRECORDED};
+    self->count = 1;
+    self->roots = 0;
+    self->epoch++;
+    memset(self->index, 0, ((size_t)self->index_mask + 1) * sizeof *self->index);
+    memset(self->notices, 0, sizeof self->notices);
+    log_empty(&self->log);
+}
+
+static bool make_room(Tally *self)
+{
+    if (self->count == self->allocated) {
+        uint32_t more = self->allocated + self->allocated / 2;
+        Node *nodes = more > MOST_NODES ? NULL : PyMem_Realloc(self->nodes, more * sizeof *nodes);
+        if (!nodes)
+            return false;
+        self->nodes = nodes;
+        self->allocated = more;
+    }
+    if (2 * self->count > self->index_mask) {
+        uint32_t *index = PyMem_Calloc(2 * ((size_t)self->index_mask + 1), sizeof *index);
+        if (!index)
+            return false;
+        PyMem_Free(self->index);
+        self->index = index;
+        self->index_mask = 2 * self->index_mask + 1;
+        for (uint32_t n = 1; n < self->count; n++)
+            if (self->nodes[n].parent)
+                *tally_slot(self, self->nodes[n].parent, self->nodes[n].location) = n;
+    }
+    return true;
+}
+
+/* 0 if there is no memory for it. */
+static uint32_t add_node(Tally *self, uint32_t parent, uint32_t location)
+{
+    if (!make_room(self))
+        return 0;
+    uint32_t node = self->count++;
+    self->nodes[node] = (Node){parent, location, .min_time = -1, .max_time = -1};
+    if (parent) {
+        self->nodes[node].depth = self->nodes[parent].depth + 1;
+        *tally_slot(self, parent, location) = node;
+    } else {
+        self->roots++;
+    }
+    return node;
+}
+
+/* The node that takes a call of `location` from `parent`, within the caps. */
+static uint32_t child(Tally *self, uint32_t parent, uint32_t location, bool counted)
+{
+    uint32_t node = *tally_slot(self, parent, location);
+    if (node || !parent)
+        return node;
+    const Node *above = &self->nodes[parent];
+    if (above->location <= OTHER) {
+        location = above->location;
+        node = parent;
+    } else if (above->depth >= self->max_depth) {
+        location = DEEPER;
+    } else if (self->count - 1 - self->roots >= self->max_nodes || location == TABLE_FULL) {
+        location = OTHER;
+    }
+    if (counted && location <= OTHER)
+        self->notices[location == DEEPER ? DEPTH_FOLDED : NODES_FOLDED]++;
+    if (!node)
+        node = *tally_slot(self, parent, location);
+    return node ? node : add_node(self, parent, location);
+}
+
+static void plant(Tally *tally, Track *track)
+{
+    uint32_t root = track->lender ? track->lender->stack->node : add_node(tally, 0, track->name);
+    track->listed = true;
+    for (Frame *frame = track->stack; frame <= track->top; frame++)
+        frame->node = root;
+}
+
+bool track_open(Tally *tally, Track *self, uint32_t name, bool listed, const Track *lender)
+{
+    Frame *stack = PyMem_New(Frame, FIRST_FRAMES);
+    if (!stack)
+        return false;
+    *stack = (Frame){0, UNRECORDED, NEVER, 0};
+    *self = (Track){
+        .top = stack, .stack = stack, .limit = stack + FIRST_FRAMES - 1,
+        .state = FRESH | (tally->running ? 0 : STOPPED),
+        .name = name, .logged_until = NEVER, .lender = lender,
+    };
+    if (listed)
+        plant(tally, self);
+    return true;
+}
+
+void track_skip_to(Tally *tally, Track *self, int64_t now)
+{
+    track_end_slice(tally, self);
+    if (!(self->state & FRESH))
+        tally->offset = Py_MAX(tally->offset, self->last + self->offset - now);
+    self->state &= ~FRESH;
+    self->last = now;
+    self->offset = tally->offset;
+    self->slice_start = now + self->offset;
+    if (tally->first_event == NEVER)
+        tally->first_event = self->slice_start;
+}
+
+static bool grow_stack(Track *self)
+{
+    Py_ssize_t frames = self->limit - self->stack + 1;
+    Frame *stack = self->lost ? NULL : PyMem_Realloc(self->stack, 2 * frames * sizeof *stack);
+    if (!stack)
+        return false;
+    self->stack = stack;
+    self->top = stack + frames - 1;
+    self->limit = stack + 2 * frames - 1;
+    return true;
+}
+
+bool track_push_any(Tally *tally, Track *self, uint32_t location, uint64_t tag, bool counted)
+{
+    bool recorded = tally->running && location != UNRECORDED;
+    if (self->top == self->limit && !grow_stack(self)) {
+        tally->notices[CALLS_LOST] += recorded && counted;
+        return false;
+    }
+    track_end_slice(tally, self);
+    uint32_t node = 0;
+    if (recorded) {
+        if (!self->top->node)
+            plant(tally, self);
+        node = child(tally, self->top->node, location, counted);
+        tally->notices[CALLS_LOST] += !node && counted;
+    }
+    if (node && counted) {
+        track_push_node(tally, self, node, location, tag);
+    } else {
+        Frame frame = {node ? node : self->top->node, counted ? UNRECORDED : location, NEVER, tag};
+        *++self->top = frame;
+    }
+    return true;
+}
+
+void track_unwind(Tally *tally, Track *self, Py_ssize_t depth)
+{
+    track_end_slice(tally, self);
+    while (track_depth(self) > depth)
+        track_pop(tally, self);
+}
+
+void track_abandon(Tally *tally, Track *self, Py_ssize_t depth)
+{
+    for (const Frame *frame = self->top; frame > self->stack + depth; frame--)
+        tally->notices[FRAMES_LEFT_OPEN] += frame->location != UNRECORDED;
+    track_unwind(tally, self, depth);
+}
+
+Py_ssize_t track_find(const Track *self, uint64_t tag)
+{
+    Py_ssize_t depth = track_depth(self);
+    while (depth && self->stack[depth].tag != tag)
+        depth--;
+    return depth;
+}
+
+void track_replant(Tally *tally, Track *self, bool forget_frames)
+{
+    for (Frame *frame = self->stack; frame <= self->top; frame++)
+        *frame = (Frame){0, forget_frames ? UNRECORDED : frame->location, NEVER, frame->tag};
+    self->slice_start = self->last + self->offset;
+    self->called = false;
+    self->logged_until = NEVER;
+    if (self->listed)
+        plant(tally, self);
+    track_relink(tally, self);
+}
+
+void track_relink(Tally *tally, Track *self)
+{
+    track_end_slice(tally, self);
+    for (Frame *frame = self->stack + 1; frame <= self->top; frame++) {
+        if (frame->location != UNRECORDED && !self->stack->node)
+            plant(tally, self);
+        uint32_t above = frame[-1].node;
+        uint32_t node = frame->location == UNRECORDED ? 0 : child(tally, above, frame->location, false);
+        frame->node = node ? node : above;
+    }
+}
+
+HOT bool slice_events(const Track *self, int64_t end, Staged *out)
+{
+    uint32_t root = self->stack->node, node = self->top->node;
+    if (node == root || (end == self->slice_start && !self->called))
+        return false;
+    if (self->slice_start != self->logged_until)
+        staged_add(out, self->slice_start, (root - 1) << FLAG_BITS);
+    uint32_t flags = (self->called ? CALLED_FLAG : 0) | (self->state & ASLEEP ? ASLEEP_FLAG : 0);
+    staged_add(out, end, (node - 1) << FLAG_BITS | flags);
+    return true;
+}
+
+void track_slice_events(const Track *self, int64_t more, Staged *out)
+{
+    slice_events(self, self->last + self->offset + more, out);
+}
+
+void track_log_slice(Tally *tally, Track *self)
+{
+    int64_t end = self->last + self->offset;
+    if (slice_events(self, end, &tally->log.staged)) {
+        self->logged_until = end;
+        if (unlikely(tally->log.staged.count >= tally->log.block_events))
+            log_seal(&tally->log);
+    }
+    self->slice_start = end;
+    self->called = false;
+}

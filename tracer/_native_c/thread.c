@@ -1,0 +1,165 @@
+/* ProfiledThread. */
+#include "recorder.h"
+
+Thread *thread_new(Recorder *recorder, PyObject *name, uint32_t number, bool of_os, Thread *lender)
+{
+    Thread *self = (Thread *)ThreadType.tp_alloc(&ThreadType, 0);
+    if (!self)
+        return NULL;
+    self->recorder = (Recorder *)Py_NewRef(recorder);
+    self->name = Py_NewRef(name);
+    self->of_os = of_os;
+    if (!track_open(&recorder->tally, &self->track, number, !of_os, lender ? &lender->track : NULL))
+        PyErr_NoMemory();
+    else if (PyList_Append(recorder->threads, (PyObject *)self) == 0)
+        return self;
+    Py_DECREF(self);
+    return NULL;
+}
+
+bool thread_leave_any(Thread *self, uint64_t tag)
+{
+    Recorder *recorder = self->recorder;
+    Track *track = &self->track;
+    bool stamped = recorder_stamp(recorder, track, NULL);
+    Py_ssize_t depth = track_find(track, tag);
+    if (depth) {
+        track_abandon(&recorder->tally, track, depth);
+        track_pop(&recorder->tally, track);
+    }
+    return stamped;
+}
+
+PyObject *thread_set_state(Thread *self, PyObject *now, unsigned bit, bool on)
+{
+    Track *track = &self->track;
+    if (!recorder_stamp(self->recorder, track, now))
+        return NULL;
+    if (bit == ASLEEP)
+        track_end_slice(&self->recorder->tally, track);
+    track->state = on ? track->state | bit : track->state & ~bit;
+    Py_RETURN_NONE;
+}
+
+#define HOOK(name) \
+    static PyObject *hook_##name(Thread *self, PyObject *const *args, Py_ssize_t count, PyObject *keywords)
+
+HOOK(enter)
+{
+    PyObject *values[2];
+    if (!parse_hook("enter", "location", args, count, keywords, values))
+        return NULL;
+    return thread_enter(self->recorder, &self->track, values[0], values[1]);
+}
+
+HOOK(exit)
+{
+    PyObject *now;
+    if (!parse_hook("exit", NULL, args, count, keywords, &now))
+        return NULL;
+    return thread_exit(self->recorder, self, now);
+}
+
+#define STATE_HOOK(name, bit, on) \
+    HOOK(name) \
+    { \
+        PyObject *now; \
+        if (!parse_hook(#name, NULL, args, count, keywords, &now)) \
+            return NULL; \
+        return thread_set_state(self, now, bit, on); \
+    }
+
+STATE_HOOK(sleep, ASLEEP, true)
+STATE_HOOK(wake, ASLEEP, false)
+STATE_HOOK(pause, PAUSED, true)
+STATE_HOOK(resume, PAUSED, false)
+
+HOOK(move)
+{
+    Py_ssize_t depth;
+    long long location;
+    if (count != 3 || keywords)
+        return PyErr_Format(PyExc_TypeError, "_move takes depth, location and now");
+    depth = PyLong_AsSsize_t(args[0]);
+    location = args[1] == Py_None ? -1 : PyLong_AsLongLong(args[1]);
+    PyObject *now = args[2] == Py_None ? NULL : args[2];
+    if (PyErr_Occurred() || !recorder_stamp(self->recorder, &self->track, now))
+        return NULL;
+    Tally *tally = &self->recorder->tally;
+    if (depth < track_depth(&self->track))
+        track_unwind(tally, &self->track, Py_MAX(depth, 0));
+    if (location >= 0)
+        track_push_any(tally, &self->track, (uint32_t)location, 0, tally->running || depth);
+    Py_RETURN_NONE;
+}
+
+static PyObject *thread_open_locations(Thread *self, PyObject *unused)
+{
+    const Track *track = &(self->switched_to ? self->switched_to : self)->track;
+    PyObject *locations = PyList_New(0);
+    for (Py_ssize_t depth = 1; locations && depth <= track_depth(track); depth++) {
+        uint32_t node = track->stack[depth].node;
+        if (node == track->stack[depth - 1].node)
+            continue;
+        PyObject *number = PyLong_FromUnsignedLong(self->recorder->tally.nodes[node].location);
+        if (!number || PyList_Append(locations, number) < 0)
+            Py_CLEAR(locations);
+        Py_XDECREF(number);
+    }
+    return locations;
+}
+
+static PyObject *thread_depth(Thread *self, void *unused)
+{
+    return PyLong_FromSsize_t(track_depth(&self->track));
+}
+
+static PyObject *thread_repr(Thread *self)
+{
+    return PyUnicode_FromFormat("<ProfiledThread %R>", self->name);
+}
+
+static int thread_traverse(Thread *self, visitproc visit, void *arg)
+{
+    Py_VISIT(self->recorder);
+    Py_VISIT(self->name);
+    return 0;
+}
+
+static void thread_dealloc(Thread *self)
+{
+    PyObject_GC_UnTrack(self);
+    PyMem_Free(self->track.stack);
+    Py_XDECREF(self->name);
+    Py_XDECREF(self->recorder);
+    Py_TYPE(self)->tp_free(self);
+}
+
+PyTypeObject ThreadType = {
+    PyVarObject_HEAD_INIT(NULL, 0)
+    .tp_name = "tracer.ProfiledThread",
+    .tp_doc = "A thread with a call tree of its own. Profiler.measure_thread makes one.",
+    .tp_basicsize = sizeof(Thread),
+    .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC,
+    .tp_repr = (reprfunc)thread_repr,
+    .tp_traverse = (traverseproc)thread_traverse,
+    .tp_dealloc = (destructor)thread_dealloc,
+    .tp_methods = (PyMethodDef[]){
+        {"enter", METHOD(hook_enter), FAST, "enter($self, location, now=None)\n--\n\nOpens a frame."},
+        {"exit", METHOD(hook_exit), FAST, "exit($self, now=None)\n--\n\nCloses the innermost frame."},
+        {"sleep", METHOD(hook_sleep), FAST,
+         "sleep($self, now=None)\n--\n\nTime from here to `wake` is not CPU time."},
+        {"wake", METHOD(hook_wake), FAST, "wake($self, now=None)\n--\n\nEnds a sleep."},
+        {"_pause", METHOD(hook_pause), FAST},
+        {"_resume", METHOD(hook_resume), FAST},
+        {"_move", METHOD(hook_move), FAST},
+        {"_open_locations", METHOD(thread_open_locations), METH_NOARGS},
+        {0},
+    },
+    .tp_members = (PyMemberDef[]){
+        {"name", T_OBJECT, offsetof(Thread, name), READONLY},
+        {"_elapsed", T_LONGLONG, offsetof(Thread, track.elapsed), READONLY},
+        {0},
+    },
+    .tp_getset = (PyGetSetDef[]){{"_depth", (getter)thread_depth}, {0}},
+};

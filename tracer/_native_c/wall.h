@@ -1,0 +1,41 @@
+/* Nanoseconds on the scale of time.monotonic_ns, from the CPU's tick counter where the OS trusts it.
+ *
+ * Ticks are scaled from an anchor: a moment at which both clocks were read. An anchor serves for
+ * a short span, so the two clocks cannot drift apart, and no calibration holds up the import.
+ */
+#pragma once
+#include "compat.h"
+
+typedef struct {
+    uint64_t ticks, span; /* A span of 0 sends every reading to the monotonic clock. */
+    int64_t ns;
+    uint64_t rate; /* Nanoseconds a tick, times 2**32. */
+} Anchor;
+
+extern Anchor wall_anchor;
+
+void wall_init(void);
+int64_t wall_reanchor(void);
+
+HOT uint64_t cpu_ticks(void)
+{
+#if defined(__x86_64__)
+    return __builtin_ia32_rdtsc();
+#elif defined(__aarch64__) && defined(__linux__)
+    uint64_t ticks;
+    __asm__ volatile("mrs %0, cntvct_el0" : "=r"(ticks));
+    return ticks;
+#else
+    return 0;
+#endif
+}
+
+HOT int64_t wall_now(void)
+{
+    if (likely(wall_anchor.span)) {
+        uint64_t ticks = cpu_ticks() - wall_anchor.ticks;
+        if (likely(ticks < wall_anchor.span))
+            return wall_anchor.ns + (int64_t)(ticks * wall_anchor.rate >> 32);
+    }
+    return wall_reanchor();
+}

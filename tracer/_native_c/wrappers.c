@@ -1,0 +1,23 @@
+#include "wrappers.h"
+
+Thread *wrapper_adopt(Recorder *recorder, const OsThread *os)
+{
+    Thread *thread = recorder_adopt(recorder, os);
+    if (!thread && (PyErr_ExceptionMatches(PyExc_MemoryError) || PyErr_ExceptionMatches(PyExc_RecursionError))) {
+        PyErr_Clear();
+        recorder->tally.notices[CALLS_LOST]++;
+    }
+    return thread;
+}
+
+PyObject *forward_attribute(PyObject *wrapper, PyObject *wrapped, PyObject *name)
+{
+    /* isinstance() falls back on __class__, so `inspect` sees a function or a generator. */
+    if (PyUnicode_CompareWithASCIIString(name, "__class__")) {
+        PyObject *own = PyObject_GenericGetAttr(wrapper, name);
+        if (own || !PyErr_ExceptionMatches(PyExc_AttributeError))
+            return own;
+        PyErr_Clear();
+    }
+    return PyObject_GetAttr(wrapped, name);
+}

@@ -1,0 +1,54 @@
+"""Gives each OS thread a ProfiledThread at its first event, and ends that when the thread ends."""
+
+import os
+import sys
+import threading
+import weakref
+from collections.abc import Callable
+
+from tracer._engine import engine
+
+
+class OsThreads:
+    def __init__(self, recorder: engine.Recorder, thread_name: Callable[[str], int]) -> None:
+        self._recorder = recorder
+        self._thread_name = thread_name
+        self._local = threading.local()
+        self.by_ident: dict[int, engine.ProfiledThread] = {}
+
+    def own(self) -> engine.ProfiledThread:
+        """The calling OS thread's."""
+        tenancy = self._local.__dict__.get("tenancy")
+        if tenancy is None:
+            name = str(threading.current_thread().name)
+            thread = self._recorder._new_thread(name, self._thread_name(name), True, None)
+            # A signal handler may have come this way meanwhile. Then its thread is the one.
+            tenancy = self._local.__dict__.setdefault("tenancy", _Tenancy(self, thread))
+            self.by_ident[tenancy.ident] = tenancy.thread
+        own: engine.ProfiledThread = tenancy.thread
+        return own
+
+    def end(self, ident: int, thread: engine.ProfiledThread) -> None:
+        if self.by_ident.get(ident) is thread:
+            del self.by_ident[ident]
+        self._recorder._end_thread(thread)
+
+    def after_fork(self) -> None:
+        for ident, thread in list(self.by_ident.items()):
+            if ident != threading.get_ident():
+                self.end(ident, thread)
+        if tenancy := self._local.__dict__.get("tenancy"):
+            tenancy.pid = os.getpid()
+
+
+class _Tenancy:
+    """Lives in a thread's local storage, so that it is dropped when the thread ends."""
+
+    def __init__(self, owner: OsThreads, thread: engine.ProfiledThread) -> None:
+        self.thread, self.ident, self.pid = thread, threading.get_ident(), os.getpid()
+        self._owner = weakref.ref(owner)
+
+    def __del__(self, finalizing: Callable[[], bool] = sys.is_finalizing) -> None:
+        # A fork drops the other threads' storage before the child has made its locks anew.
+        if not finalizing() and self.pid == os.getpid() and (owner := self._owner()):
+            owner.end(self.ident, self.thread)

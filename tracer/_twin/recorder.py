@@ -1,0 +1,334 @@
+"""The recorder and its threads: a tally, joined to a clock."""
+
+from __future__ import annotations
+
+import threading
+from array import array
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from itertools import pairwise
+from time import monotonic_ns
+from typing import TypeAlias
+
+from formats import FrameLocation
+from formats._eventlog import EventLog
+from formats._tally import Tally, Track
+from tracer._errors import TraceError
+from tracer._twin.serial import Serial
+from tracer._twin.ticks import Ticks, time_of
+
+Export: TypeAlias = tuple[Sequence[bytes], list[bytes], dict[str, int]]
+"""Seven columns of 64-bit integers, the timeline's blocks, and the notices."""
+
+_this_thread = threading.local()
+
+
+class ProfiledThread:
+    """A thread with a call tree of its own. Profiler.measure_thread makes one."""
+
+    def __init__(self, recorder: Recorder, name: str, track: Track, of_os: bool) -> None:
+        self.name = name
+        self._recorder, self._track, self._of_os = recorder, track, of_os
+        self._switched_to: ProfiledThread | None = None
+        self._fed = False
+        """Whether its last event came with a time, or its clock is a guest's."""
+
+    def __repr__(self) -> str:
+        return f"<ProfiledThread {self.name!r}>"
+
+    def enter(self, location: FrameLocation | str, now: int | None = None) -> None:
+        """Opens a frame."""
+        self._event(now, self._track.push, self._recorder._number(location))
+
+    def exit(self, now: int | None = None) -> None:
+        """Closes the innermost frame."""
+        self._event(now, self._pop)
+
+    def sleep(self, now: int | None = None) -> None:
+        """Time from here to `wake` is not CPU time."""
+        self._event(now, self._track.set_asleep, True)
+
+    def wake(self, now: int | None = None) -> None:
+        """Ends a sleep."""
+        self._event(now, self._track.set_asleep, False)
+
+    @property
+    def _depth(self) -> int:
+        return self._track.depth
+
+    @property
+    def _elapsed(self) -> int:
+        return self._track.elapsed
+
+    def _pause(self, now: int | None = None) -> None:
+        self._event(now, setattr, self._track, "paused", True)
+
+    def _resume(self, now: int | None = None) -> None:
+        self._event(now, setattr, self._track, "paused", False)
+
+    def _move(self, depth: int, location: int | None, now: int | None) -> None:
+        """Closes frames until `depth` are open, and opens one for `location` if that is given.
+
+        A top-level frame that opens while the profiler is stopped is recorded from its start on.
+        """
+
+        def move(track: Track) -> None:
+            if depth < track.depth:
+                track.unwind(depth)
+            if location is not None:
+                track.push(location, counted=track.tally.running or depth > 0)
+
+        self._event(now, move, self._track)
+
+    def _open_locations(self) -> list[int]:
+        """Those of the thread that this one has switched to, or else its own."""
+        with self._recorder._serial.held():
+            track = (self._switched_to or self)._track
+            locations = track.tally.nodes.locations
+            return [locations[b.node] for a, b in pairwise(track.stack) if a.node != b.node]
+
+    def _event(self, now: int | None, change: Callable[..., object], *args: object) -> None:
+        recorder = self._recorder
+        time = recorder._event_time(now) if recorder._running or now is not None else None
+        recorder._serial.run(self._apply, time, now is not None, change, args)
+
+    def _apply(
+        self, time: int | None, given: bool, change: Callable[..., object], args: Sequence[object]
+    ) -> None:
+        if time is not None:
+            track, fed = self._track, given or self._recorder._ticks is not None
+            # Two readings of the wall clock may arrive out of order. That is no step back.
+            if fed or self._fed or track.last is None or time >= track.last:
+                track.charge(time)
+            self._fed = fed
+        change(*args)
+
+    def _pop(self) -> None:
+        if not self._track.depth:
+            raise TraceError(f"exit, but thread {self.name!r} has no open frame")
+        self._track.unwind(self._track.depth - 1)
+
+    def _leave(self, tag: object, close: Callable[[int], object] | None = None) -> None:
+        """Closes the frame with this tag, if it is still open, even if reading the clock raises."""
+
+        def leave(track: Track) -> None:
+            if (depth := track.find(tag)) and close:
+                close(depth)
+            elif depth:
+                track.abandon(depth)
+                track.unwind(depth - 1)
+
+        try:
+            self._event(None, leave, self._track)
+        except BaseException:
+            self._recorder._serial.run(leave, self._track)
+            raise
+
+
+class Zone:
+    """It may be kept, nested and shared by threads."""
+
+    def __init__(self, recorder: Recorder, location: int) -> None:
+        self._recorder, self._location = recorder, location
+        self._entered_on: ProfiledThread | None = None
+
+    def __enter__(self) -> None:
+        thread = self._entered_on = self._recorder._current()
+        thread._event(None, thread._track.push, self._location, self)
+
+    def __exit__(self, *exception: object) -> None:
+        thread = self._recorder._current()
+        if self._entered_on and not thread._track.find(self):
+            thread = self._entered_on  # The block switched to another thread and stayed there.
+        thread._leave(self)
+
+
+class Recorder:
+    """The base of Profiler."""
+
+    def __init__(
+        self,
+        ticks: Ticks | None,
+        number: Callable[[FrameLocation | str], int],
+        max_depth: int,
+        max_nodes: int,
+        timeline_events: int,
+        streaming: bool,
+    ) -> None:
+        self._ticks, self._number = ticks, number
+        log = EventLog(timeline_events, streaming) if timeline_events else None
+        self._tally = Tally(max_depth, max_nodes, log)
+        self._threads: list[ProfiledThread] = []
+        self._serial = Serial()
+
+    def enter(self, location: FrameLocation | str, now: int | None = None) -> None:
+        """Opens a frame on the current thread."""
+        self._current().enter(location, now)
+
+    def exit(self, now: int | None = None) -> None:
+        """Closes the current thread's innermost frame."""
+        self._current().exit(now)
+
+    def sleep(self, now: int | None = None) -> None:
+        """The current thread's time from here to `wake` is not CPU time."""
+        self._current().sleep(now)
+
+    def wake(self, now: int | None = None) -> None:
+        """Ends the current thread's sleep."""
+        self._current().wake(now)
+
+    def zone(self, location: FrameLocation | str) -> AbstractContextManager[None, None]:
+        """A context manager that is one frame."""
+        return Zone(self, self._number(location))
+
+    def switch_to(self, thread: ProfiledThread | None, now: int | None = None) -> None:
+        """Pauses this OS thread's current thread, and makes `thread` current. None is its own."""
+        own = self._own_thread()
+        left, thread = own._switched_to or own, own if thread is None else thread
+        ours = isinstance(thread, ProfiledThread) and thread._recorder is self
+        if not ours or (thread._of_os and thread is not own):
+            raise TraceError(f"{thread!r} is not a thread of this profiler")
+        if thread is not left:
+            left._pause(now)
+        thread._resume(now)
+        own._switched_to = None if thread is own else thread
+
+    def exit_all(self, now: int | None = None) -> None:
+        """Closes every frame of every thread."""
+
+        def close_all(time: int) -> None:
+            self._carry(now is not None or not self._ticks, time)
+            for track in self._tally.tracks:
+                track.unwind(0)
+                track.asleep = False
+
+        self._serial.run(close_all, self._event_time(now))
+
+    def _own_thread(self) -> ProfiledThread:
+        """The calling OS thread's."""
+        raise NotImplementedError
+
+    def _current(self) -> ProfiledThread:
+        own = self._own_thread()
+        return own._switched_to or own
+
+    @property
+    def _running(self) -> bool:
+        return self._tally.running
+
+    @property
+    def _first_event(self) -> int | None:
+        return self._tally.first_event
+
+    def _time(self, now: int | None) -> int:
+        ticks = self._ticks
+        if now is not None:
+            return time_of(ticks, now)
+        if not ticks:
+            return monotonic_ns()
+        if ticks._read and not getattr(_this_thread, "reading_clock", False):
+            try:
+                _this_thread.reading_clock = True
+                return time_of(ticks, ticks._read())
+            except Exception:
+                self._count("clock_failed")
+            finally:
+                _this_thread.reading_clock = False
+        return ticks._value
+
+    def _event_time(self, now: int | None) -> int:
+        time = self._time(now)
+        if self._ticks:
+            self._ticks._value = time
+        return time
+
+    def _count(self, notice: str) -> None:
+        self._serial.run(self._tally.notices.update, [notice])
+
+    def _carries(self, thread: ProfiledThread, given: bool, time: int) -> bool:
+        """Whether time passes for a thread when all are brought up to `time` together."""
+        track = thread._track
+        if not track.depth or track.last is None or track.paused:
+            return False
+        if self._ticks:
+            return time >= track.last or given or self._ticks._read is not None
+        return given if thread._fed else time >= track.last
+
+    def _carry(self, given: bool, time: int) -> None:
+        for thread in self._threads:
+            if self._carries(thread, given, time):
+                thread._track.charge(time)
+
+    def _advance(self, now: int | None) -> int:
+        """Brings every running thread up to `now`, and gives its place on the timeline's axis."""
+        time = self._event_time(now)
+        with self._serial.lock:
+            self._serial.run(self._carry, now is not None, time)
+            started = [thread for thread in self._threads if thread._track.last is not None]
+            if now is None and not self._ticks and started and all(t._fed for t in started):
+                return max(thread._track.position for thread in started)
+            return time + self._tally.offset
+
+    def _jump(self, before: int | None, after: int) -> None:
+        """The clock was set from `before` to `after`, and no time passed."""
+        start = self._advance(before) - self._tally.offset
+        self._serial.run(self._tally.jump, start, self._event_time(after))
+
+    def _set_running(self, running: bool) -> None:
+        self._serial.run(self._tally.set_running, running)
+
+    def _clear(self, forked: bool) -> None:
+        if forked:
+            self._serial = Serial()  # A thread that held the old lock is not in this process.
+            for thread in self._threads:
+                thread._track.listed = not thread._of_os
+        self._serial.run(self._tally.clear, forked)
+
+    def _new_thread(
+        self, name: str, number: int, of_os: bool, lender: ProfiledThread | None
+    ) -> ProfiledThread:
+        track = Track(self._tally, number, not of_os, lender._track if lender else None)
+        thread = ProfiledThread(self, name, track, of_os)
+        self._serial.run(track.join)
+        self._serial.run(self._threads.append, thread)
+        return thread
+
+    def _end_thread(self, own: ProfiledThread) -> None:
+        current = own._switched_to or own
+
+        def end(time: int | None) -> None:
+            if time is not None and self._carries(current, False, time):
+                current._track.charge(time)
+            current._track.paused = True
+            own._track.abandon(0)
+            self._threads.remove(own)
+            self._tally.tracks.remove(own._track)
+
+        self._serial.run(end, self._time(None) if current._depth else None)
+
+    def _columns(self, now: int | None) -> Export:
+        return self._export(now is not None, self._time(now), first=0, outbox=False)
+
+    def _drain(self, first_node: int) -> Export:
+        """The nodes from `first_node` on, and the blocks that no earlier call has given."""
+        time = self._time(None)
+        with self._serial.held():
+            log = self._tally.log
+            assert log
+            log.seal()
+            parts = self._export(False, time, first_node, outbox=True)
+            log.outbox.clear()
+            return parts
+
+    def _export(self, given: bool, time: int, first: int, outbox: bool) -> Export:
+        with self._serial.held():
+            pending = {
+                thread._track: max(time - (thread._track.last or 0), 0)
+                for thread in self._threads
+                if self._running and self._carries(thread, given, time)
+            }
+            parents, locations, figures, blocks, notices = self._tally.export(
+                pending, first, outbox
+            )
+        columns = [array("q", column).tobytes() for column in (parents, locations, *figures)]
+        return columns, list(blocks), notices

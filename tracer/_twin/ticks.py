@@ -1,0 +1,29 @@
+"""The state of a guest's clock: the base of CycleClock."""
+
+from collections.abc import Callable
+from operator import index
+
+from formats._tally import TIME_LIMIT
+
+
+class Ticks:
+    _value = 0
+    """The latest reading, with every wrap undone."""
+    _mask = 0
+    """All ones below the bit where it wraps, or 0 if it does not."""
+    _read: Callable[[], int] | None = None
+
+    def advance(self, ticks: int, /) -> None:
+        """Moves the clock forward."""
+        self._value = time_of(None, self._value + time_of(None, ticks))
+
+
+def time_of(ticks: Ticks | None, reading: int) -> int:
+    """Turns a reading into a time. `ticks` is None for the wall clock."""
+    time = index(reading)
+    if ticks and ticks._mask:
+        step = (time - ticks._value) & ticks._mask
+        time = ticks._value + step - (step >> 63 << 64)
+    if abs(time) >= TIME_LIMIT:
+        raise OverflowError("times must stay below 2**62 ticks")
+    return time
