@@ -1,0 +1,174 @@
+"""The samplers that run by the host's clock never harm the host."""
+
+import gc
+import os
+import subprocess
+import sys
+import textwrap
+import threading
+import weakref
+from pathlib import Path
+
+import pytest
+
+import tracer
+from tests.support import PROJECT
+
+native = pytest.mark.skipif(not tracer.NativeSampler.supported(), reason="needs Linux and C")
+MAKERS = [
+    "tracer.StackSampler(rate=10_000)",
+    pytest.param("tracer.NativeSampler(period_us=100)", marks=native),
+]
+
+PRELUDE = """
+import os, signal, sys, threading, time, tracer
+
+def work(sampler, samples=20):
+    goal = sampler.overview().taken + samples
+    while sampler.overview().taken < goal:
+        sum(range(10_000))
+"""
+
+
+def run_alone(maker, script):
+    """Runs `script` in a process of its own, which must end quietly, and returns its output."""
+    code = f"{PRELUDE}\nsampler = {maker}\n{textwrap.dedent(script)}"
+    command = [sys.executable, "-Wignore::DeprecationWarning", "-c", code]
+    result = subprocess.run(command, capture_output=True, text=True, timeout=60, cwd=PROJECT)
+    assert (result.returncode, result.stderr) == (0, "")
+    return result.stdout.split()
+
+
+@pytest.mark.parametrize("maker", MAKERS)
+class TestEachSampler:
+    def test_starting_twice_is_an_error_and_any_thread_may_stop(self, maker):
+        with eval(maker, {"tracer": tracer}) as sampler:
+            with pytest.raises(RuntimeError, match="already running"):
+                sampler.start()
+            assert sampler.running
+            thread = threading.Thread(target=sampler.stop)
+            thread.start()
+            thread.join()
+            assert not sampler.running
+
+    @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+    def test_a_forked_child_starts_stopped_and_empty(self, maker):
+        script = """
+            interval = sys.getswitchinterval()
+            sampler.start()
+            for _ in range(5):
+                work(sampler)
+                if os.fork() == 0:
+                    assert (sampler.running, sampler.overview().taken) == (False, 0)
+                    assert sys.getswitchinterval() == interval
+                    with sampler:
+                        work(sampler)
+                    sys.exit(7)
+                print(os.waitstatus_to_exitcode(os.wait()[1]), flush=True)
+            work(sampler)
+        """
+        assert run_alone(maker, script) == ["7"] * 5
+
+    def test_the_interpreter_may_exit_while_it_runs(self, maker):
+        script = """
+            threading.Thread(target=work, args=(sampler, 10**9), daemon=True).start()
+            sampler.start()
+            work(sampler)
+            print(sampler.running)
+        """
+        assert run_alone(maker, script) == ["True"]
+
+    def test_a_signal_handler_may_stop_it(self, maker):
+        script = """
+            signal.signal(signal.SIGINT, lambda *_: sampler.stop())
+            sampler.start()
+            with sampler._lock:  # As when the signal arrives during a snapshot.
+                time.sleep(0.3)
+                signal.raise_signal(signal.SIGINT)
+            print(sampler.running)
+        """
+        assert run_alone(maker, script) == ["False"]
+
+    def test_threads_may_race_to_start_stop_and_read_it(self, maker):
+        script = """
+            interval = sys.getswitchinterval()
+            def churn():
+                for _ in range(100):
+                    try:
+                        sampler.start()
+                    except RuntimeError as error:
+                        assert "already running" in str(error)
+                    sum(range(10_000))
+                    sampler.overview()
+                    sampler.stop()
+            threads = [threading.Thread(target=churn) for _ in range(4)]
+            for thread in threads:
+                thread.start()
+            for thread in threads:
+                thread.join()
+            print(sampler.running, sys.getswitchinterval() == interval)
+        """
+        assert run_alone(maker, script) == ["False", "True"]
+
+    def test_nothing_is_left_behind(self, maker):
+        timers = Path("/proc/self/timers")
+        before = set(threading.enumerate()), timers.exists() and timers.read_text()
+        references = []
+        for _ in range(200):
+            with eval(maker, {"tracer": tracer}) as sampler:
+                references.append(weakref.ref(sampler))
+        del sampler
+        gc.collect()
+        assert not any(reference() for reference in references)
+        assert (set(threading.enumerate()), timers.exists() and timers.read_text()) == before
+
+
+@native
+def test_a_signal_that_is_pending_at_stop_does_not_kill():
+    script = """
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGPROF])
+        with sampler:
+            while not signal.sigpending():
+                pass
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGPROF])
+        print(sampler.overview().taken)
+    """
+    assert run_alone("tracer.NativeSampler(period_us=50)", script) == ["0"]
+
+
+def test_sampling_does_not_keep_a_returned_frames_variables():
+    class Texture:
+        pass
+
+    def draw():
+        texture = Texture()
+        while sampler.overview().taken < 5:
+            pass
+        return weakref.ref(texture)
+
+    gc.disable()
+    try:
+        with tracer.StackSampler() as sampler:
+            texture = draw()
+        assert texture() is None
+    finally:
+        gc.enable()
+
+
+def test_garbage_collection_during_a_sample_does_not_deadlock():
+    """Freeing a threading.local takes the lock that sys._current_frames holds."""
+    script = """
+        import gc
+        def litter(threshold):
+            gc.collect(0)
+            gc.set_threshold(threshold)
+            garbage = [threading.local()]
+            garbage.append(garbage)
+            del garbage
+            time.sleep(0.001)
+        with sampler:
+            for turn in range(400):
+                litter(turn % 20 + 1)
+        print(gc.isenabled())
+    """
+    assert run_alone(MAKERS[0], script) == ["True"]

@@ -1,0 +1,229 @@
+import gc
+import queue
+import selectors
+import socket
+import sys
+import threading
+import time
+import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+import formats
+import tracer
+from tests.support import paths
+from tests.workloads import heavy, light, split_time
+from tracer import StackSampler
+from tracer._samplers import _stack, _stacks
+
+
+def sample(sampler, count=5):
+    """Keeps busy until `count` more samples have been taken."""
+    goal, deadline = sampler.overview().taken + count, time.monotonic() + 30
+    while sampler.overview().taken < goal:
+        assert time.monotonic() < deadline
+        heavy(20_000)
+
+
+def descend(depth, action):
+    return descend(depth - 1, action) if depth else action()
+
+
+def main_tree(sampler):
+    [thread] = sampler.snapshot("MainThread").threads
+    return thread
+
+
+def test_a_busy_thread_is_split_as_it_spent_its_time():
+    with StackSampler(rate=2000) as sampler:
+        truth = split_time(heavy, light, count=250_000, seconds=2)
+    spots = {row.location.method: row.self_time for row in formats.hot_spots(sampler.snapshot())}
+    assert spots["heavy"] / (spots["heavy"] + spots["light"]) == pytest.approx(truth, abs=0.03)
+
+
+def test_the_tree_adds_up_to_the_overview():
+    with StackSampler(rate=500) as sampler:
+        sample(sampler, 30)
+    overview, snapshot, tree = sampler.overview(), sampler.snapshot(), main_tree(sampler)
+    assert overview.due == overview.taken + overview.missed
+    assert overview.due == pytest.approx(overview.duration * 500, abs=1)
+    assert overview.rate == overview.taken / overview.duration
+    assert snapshot.sampled and snapshot.notices.get("samples_missed", 0) == overview.missed
+    assert sum(frame.calls for frame in tree.frames) == overview.taken
+    assert overview.taken <= tree.total_time / 2_000_000 <= overview.due + 1
+    assert not any("guestprof" in thread.name for thread in snapshot.threads)
+    leaves = formats.callers(sampler.snapshot("MainThread")).threads[0].frames
+    assert "tests.workloads.heavy" in [str(frame.location) for frame in leaves]
+
+
+def test_a_call_that_holds_the_gil_is_charged_its_whole_time():
+    def hog():
+        return sum(range(10_000_000))
+
+    with StackSampler() as sampler:
+        start = time.monotonic_ns()
+        hog()
+        spent = time.monotonic_ns() - start
+    [frame] = [frame for frame in main_tree(sampler).walk() if frame.location.method == "hog"]
+    assert frame.total_time > spent / 2
+    assert sampler.overview().missed > frame.calls
+
+
+def test_paused_time_does_not_count_and_clear_forgets():
+    sampler = StackSampler()
+    with sampler:
+        sample(sampler)
+    first = sampler.overview()
+    time.sleep(0.05)
+    assert sampler.overview() == first
+    start = time.monotonic()
+    with sampler:
+        sample(sampler)
+    assert 0 < sampler.overview().duration - first.duration <= time.monotonic() - start
+    assert sampler.overview().taken >= first.taken + 5
+    sampler.clear()
+    assert (sampler.overview(), sampler.threads()) == ((0, 0, 0, 0, 0), [])
+    with sampler:
+        sample(sampler)
+        sampler.clear()
+        sample(sampler)
+    assert sampler.threads()[0].samples == sampler.overview().taken
+
+
+def test_waiting_threads_are_idle():
+    done, jobs, (near, far) = threading.Event(), queue.Queue(), socket.socketpair()
+    selector = selectors.DefaultSelector()
+    selector.register(near, selectors.EVENT_READ)
+    lock = threading.Lock()
+    lock.acquire()
+
+    def naps():
+        nap = 0.2
+        while not done.is_set():
+            time.sleep(min(nap, 1))
+
+    def wait_for_vblank():
+        with lock:
+            pass
+
+    waits = {
+        "event": done.wait,
+        "queue": jobs.get,
+        "select": selector.select,
+        "socket": lambda: near.recv(1, socket.MSG_PEEK),
+        "sleep": naps,
+        "join": lambda: threads[0].join(),
+        "named": wait_for_vblank,
+    }
+    threads = [threading.Thread(target=wait, name=name) for name, wait in waits.items()]
+    for thread in threads:
+        thread.start()
+    with ThreadPoolExecutor(thread_name_prefix="pool") as pool, near, far, selector:
+        pool.submit(time.sleep, 0.1).result()
+        with StackSampler(idle=["wait_for_vblank"]) as sampler, StackSampler() as plain:
+            sample(sampler, 50)
+            sample(plain)
+        for release in (done.set, lock.release, lambda: jobs.put(0), lambda: far.send(b"x")):
+            release()
+        for thread in threads:
+            thread.join()
+    busy = {thread.name: thread.busy for thread in sampler.threads()}
+    assert {name for name in [*waits, "pool_0"] if busy[name] > 0.2} == set()
+    assert {thread.name: thread.busy for thread in plain.threads()}["named"] == 1
+    [asleep] = sampler.snapshot("queue").threads
+    assert asleep.total_time > 0 == asleep.total_cpu_time
+
+
+def test_work_in_the_arguments_of_a_wait_is_busy():
+    def work():
+        time.sleep(0 * sum(range(5_000_000)))
+
+    with StackSampler() as sampler:
+        work()
+    [frame] = [frame for frame in main_tree(sampler).walk() if frame.location.method == "work"]
+    assert frame.total_cpu_time > 0
+
+
+def test_threads_that_reuse_an_ident_stay_apart_and_keep_their_names():
+    names = [f"worker {number}" for number in range(10)]
+    with StackSampler() as sampler:
+        for name in names:
+            thread = threading.Thread(target=sample, args=(sampler, 2), name=name)
+            thread.start()
+            thread.join()
+    assert [thread.name for thread in sampler.threads() if thread.name in names] == names
+
+
+def test_stacks_past_depth_1024_are_cut_at_the_inner_end():
+    limit = sys.getrecursionlimit()
+    sys.setrecursionlimit(3000)
+    try:
+        with StackSampler(rate=200) as sampler:
+            descend(1100, lambda: sample(sampler))
+    finally:
+        sys.setrecursionlimit(limit)
+    deepest = max(main_tree(sampler).walk(), key=lambda frame: frame.depth)
+    assert (deepest.depth, deepest.location.method) == (1025, "<deeper>")
+    assert sampler.snapshot().notices["stacks_cut"] == deepest.calls >= 5
+
+
+def test_memory_follows_distinct_stacks_not_time():
+    with StackSampler(rate=10_000) as sampler:
+        sample(sampler, 100)
+        tracemalloc.start()
+        sample(sampler, 1000)
+        used, _ = tracemalloc.get_traced_memory()
+        tracemalloc.stop()
+    assert used < 50_000  # 1,000 stacks of pytest's depth would take 300,000 bytes.
+
+
+def test_past_the_caps_time_is_kept(monkeypatch):
+    monkeypatch.setattr(_stack, "MAX_FRAMES", 0)
+    monkeypatch.setattr(_stacks, "_CACHED_CODES", 0)
+    with StackSampler() as sampler:
+        sample(sampler)
+    assert paths(main_tree(sampler))["<other>"].calls == sampler.overview().taken
+    assert sampler.snapshot().notices["stacks_folded"] >= sampler.overview().taken
+
+
+def test_guest_frames_are_above_the_hosts():
+    profiler = tracer.Profiler()
+    with StackSampler(profiler=profiler) as sampler, profiler.zone("level"), profiler.zone("boss"):
+        sample(sampler, 20)
+    found = paths(main_tree(sampler))
+    assert any(path.startswith("level>boss>") and path.endswith(">heavy") for path in found)
+
+
+def test_the_interpreters_settings_come_back():
+    before = sys.getswitchinterval()
+    slow, fast = StackSampler(rate=100), StackSampler(rate=1000)
+    try:
+        for microseconds in (3001, 4007, 5000):
+            sys.setswitchinterval(microseconds / 1e6)
+            own = sys.getswitchinterval()
+            slow.start()
+            slow_interval = sys.getswitchinterval()
+            fast.start()
+            slow.stop()
+            assert sys.getswitchinterval() < slow_interval < own
+            fast.stop()
+            assert sys.getswitchinterval() == own
+        gc.disable()
+        with fast:
+            sample(fast)
+            sys.setswitchinterval(0.25)
+        assert (sys.getswitchinterval(), gc.isenabled()) == (0.25, False)
+    finally:
+        sys.setswitchinterval(before)
+        gc.enable()
+
+
+def test_misuse_is_a_clear_error():
+    for rate in (9, 10_001, float("nan")):
+        with pytest.raises(ValueError, match="rate must be from 10 to 10,000"):
+            StackSampler(rate)
+    with pytest.raises(TypeError, match="idle must hold the names"):
+        StackSampler(idle=[time.sleep])
+    with pytest.raises(ValueError, match="no thread named 'GPU'"):
+        StackSampler().snapshot("GPU")

@@ -1,0 +1,67 @@
+"""Names for addresses in this process's own libraries."""
+
+import ctypes
+import os
+from functools import cache, lru_cache
+from typing import Any
+
+from formats import FormatError, FrameLocation
+from formats._location import UNKNOWN
+from tracer._symbols import Symbols
+
+
+class _DlInfo(ctypes.Structure):
+    _fields_ = (
+        ("path", ctypes.c_char_p),
+        ("base", ctypes.c_void_p),
+        ("name", ctypes.c_char_p),
+        ("address", ctypes.c_void_p),
+    )
+
+
+def host_location(address: int) -> FrameLocation | None:
+    """The library and function that hold `address`, or None if no library does."""
+    info = _DlInfo()
+    if not _libc().dladdr(ctypes.c_void_p(address), ctypes.byref(info)):
+        return None
+    path = os.fsdecode(info.path)
+    if info.name:
+        name: str | None = os.fsdecode(info.name)
+    else:  # dladdr knows only exported functions. A program that is not PIE has no load offset.
+        symbols = _all_symbols(path, info.base)
+        name = symbols.name_at(address) or symbols.name_at(address - info.base)
+    return FrameLocation(os.path.basename(path), _demangled(name) if name else UNKNOWN.method)
+
+
+@lru_cache(maxsize=16)
+def _all_symbols(path: str, base: int) -> Symbols:
+    """`base` tells a library from another that was loaded from the same path."""
+    try:
+        return Symbols.load(path)
+    except (OSError, FormatError):  # It is stripped, deleted, or the kernel's own.
+        return Symbols({})
+
+
+def _demangled(name: str) -> str:
+    demangle = _demangler() if name.startswith("_Z") else None
+    text = demangle and demangle(os.fsencode(name), None, None, None)
+    if not text:
+        return name
+    name = os.fsdecode(ctypes.string_at(text))
+    _libc().free(ctypes.c_void_p(text))
+    return name
+
+
+@cache
+def _libc() -> ctypes.CDLL:
+    return ctypes.CDLL(None)
+
+
+@cache
+def _demangler() -> Any:
+    try:
+        demangle = ctypes.CDLL("libstdc++.so.6")["__cxa_demangle"]
+    except OSError:
+        return None
+    demangle.restype = ctypes.c_void_p
+    return demangle

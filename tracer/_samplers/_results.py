@@ -1,0 +1,46 @@
+"""What all samplers report in the same way."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from formats import FrameLocation
+from formats._forest import Forest
+
+
+class Overview(NamedTuple):
+    rate: float
+    """The samples really taken in each second."""
+    duration: float
+    """Seconds of sampling. A CycleRing without `hz` counts in cycles instead."""
+    due: int
+    taken: int
+    missed: int
+
+    @classmethod
+    def of(cls, duration: float, due: int, taken: int) -> "Overview":
+        due = max(due, taken)
+        return cls(taken / duration if duration else 0.0, duration, due, taken, due - taken)
+
+
+def add_stack(
+    forest: Forest,
+    root: int,
+    stack: Iterable[FrameLocation],
+    samples: int,
+    time: int,
+    *,
+    idle: bool = False,
+) -> None:
+    """Counts `samples` in each frame of `stack`, and charges `time` to the last."""
+    node = root
+    for location in stack:
+        node = forest.child(node, location)
+        forest.add(node, samples, 0)
+    forest.add(node, 0, time, time if idle else 0)
+
+
+def check_range(name: str, value: float, low: int, high: int) -> None:
+    if isinstance(value, bool) or not isinstance(value, int | float):
+        raise TypeError(f"{name} must be a number, not {value!r}")
+    if not low <= value <= high:
+        raise ValueError(f"{name} must be from {low:,} to {high:,}, not {value!r}")

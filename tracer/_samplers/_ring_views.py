@@ -1,0 +1,89 @@
+"""What a CycleRing's samples are turned into: a ranking, a CSV file and call trees."""
+
+from collections import Counter
+from collections.abc import Iterable
+from operator import attrgetter
+from os import PathLike
+from typing import NamedTuple
+
+from formats import FrameLocation, ThreadTree
+from formats._forest import Forest
+from tracer._samplers._history import Phase, Sample
+from tracer._samplers._results import add_stack
+from tracer._symbols import Symbols
+
+KEYS = ("fn", "block", "ra", "native", "disp")
+
+_CSV_ROW = ",".join(["%d"] * 6 + ["%08X"] * 5) + "\n"
+_IN_EXCEPTION = 1
+
+
+class Ranked(NamedTuple):
+    address: int
+    weight: int
+    share: float
+    """Of all the weight in the range, from 0 to 1."""
+    name: str | None
+
+
+class Written(NamedTuple):
+    rows: int
+    weight: int
+
+
+def top(samples: Iterable[Sample], key: str, n: int, symbols: Symbols | None) -> list[Ranked]:
+    if key not in KEYS:
+        raise ValueError(f"unknown key {key!r}; choose from {', '.join(KEYS)}")
+    if n < 0:
+        raise ValueError(f"n must be 0 or more, not {n}")
+    weights: Counter[int] = Counter()
+    for address, weight in map(attrgetter(key, "weight"), samples):
+        weights[address] += weight
+    whole = weights.total()
+    ranking = sorted(weights.items(), key=lambda item: (-item[1], item[0]))
+    return [
+        Ranked(address, weight, weight / whole, symbols.name_at(address) if symbols else None)
+        for address, weight in ranking[:n]
+    ]
+
+
+def write_csv(samples: Iterable[Sample], path: str | PathLike[str]) -> Written:
+    rows = weight = 0
+    with open(path, "w", encoding="ascii", newline="") as stream:
+        stream.write(",".join(Sample._fields) + "\n")
+        for sample in samples:
+            stream.write(_CSV_ROW % sample)
+            rows += 1
+            weight += sample.weight
+    return Written(rows, weight)
+
+
+def trees(
+    samples: Iterable[Sample], period: int, symbols: Symbols | None
+) -> tuple[ThreadTree, ...]:
+    counts: Counter[tuple[int, int, int, int]] = Counter()
+    weights = counts.copy()
+    for sample in samples:
+        place = (sample.phase, sample.flags & _IN_EXCEPTION, sample.ra, sample.fn or sample.block)
+        counts[place] += 1
+        weights[place] += sample.weight
+    forest = Forest()
+    roots: dict[str, int] = {}
+    for place, count in counts.items():
+        phase, in_exception, caller, function = place
+        thread = Phase(phase).name.lower() + (" (exception)" if in_exception else "")
+        if thread not in roots:
+            roots[thread] = forest.root(thread)
+        addresses = (caller, function) if caller else (function,)
+        stack = [_location(address, symbols) for address in addresses]
+        add_stack(forest, roots[thread], stack, count, weights[place] * period)
+    return forest.trees()
+
+
+def _location(address: int, symbols: Symbols | None) -> FrameLocation:
+    """Addresses inside one named routine share its frame."""
+    if not symbols or not (name := symbols.name_at(address)):
+        return FrameLocation("", hex(address), address=address)
+    routine = symbols.routine_at(address)
+    start = routine.start if routine and routine.name == name else address
+    return FrameLocation("", name, address=start)
