@@ -36,10 +36,9 @@ def numbered(
     numbers = []
     for column in columns:
         # A location's hash is Python code, so each object is hashed once and then known by its id.
-        ids = list(map(id, column))
-        objects = dict(zip(ids, column, strict=True))
+        objects = dict(zip(map(id, column), column, strict=True))
         by_id = {key: number_of.setdefault(item, len(number_of)) for key, item in objects.items()}
-        numbers.append(list(map(by_id.__getitem__, ids)))
+        numbers.append(list(map(by_id.__getitem__, map(id, column))))
     return list(number_of), numbers
 
 

@@ -2,6 +2,7 @@
 
 import re
 import struct
+import sys
 import warnings
 import zlib
 from array import array
@@ -215,25 +216,35 @@ def _table(columns: list[Column], depths: Column) -> bytearray:
     records.reverse()
     width = layout.offset_size(len(records) + 3 * len(depths))
     offset = len(records) + width * len(depths)
-    links_at = [bytearray() for _ in range(max(depths, default=0) + 1)]
+    links_at = [array("I") for _ in range(max(depths, default=0) + 1)]
     table = bytearray()
-    previous = copied = 0
-    for record, depth in zip(count(0, _NODE_SIZE), chain(reversed(depths), [0])):
-        if depth < previous:
+    length, previous, copied = offset, 0, 0
+    for depth in chain(reversed(depths), [0]):
+        if depth < previous:  # This node has children. Leaves are copied along with the next.
             links = links_at[previous]
-            size = len(links)
+            record = copied + length - offset - len(table)
             table += records[copied:record]
-            table += links
-            table += (size // width).to_bytes(2, "little")
+            table += _backwards(links, width)
+            table += len(links).to_bytes(2, "little")
             copied = record + 2
-            offset -= size
-            links.clear()
+            offset -= len(links) * width
+            del links[:]
         offset -= _NODE_SIZE
-        links_at[depth] += offset.to_bytes(width, "little")
+        links_at[depth].append(offset)
         previous = depth
     table += records[copied:]
     table.reverse()
     return table
+
+
+def _backwards(offsets: "array[int]", width: int) -> bytearray:
+    """Each offset's `width` bytes, the lowest first."""
+    if sys.byteorder == "big":
+        offsets.byteswap()
+    data = bytearray(offsets)
+    if width == 3:
+        del data[3::4]
+    return data
 
 
 def _stored(payload: bytes) -> bytes:
