@@ -81,7 +81,7 @@ class GuestCpu(engine.GuestEvents):
         self._interrupt_names = dict(interrupts or {})
         self._interrupt_threads: dict[int, list[engine.ProfiledThread]] = {}
         self._idle: engine.ProfiledThread | None = None
-        self._ended = False
+        self._halted = self._ended = False
         if entry is None or isinstance(entry, str):
             outermost = routines.named(entry or OUTSIDE)
         else:
@@ -128,12 +128,14 @@ class GuestCpu(engine.GuestEvents):
     @_event
     def halt(self, now: int | None = None) -> None:
         """Time from here is idle, until `resume` or any other event."""
-        if self._thread is None:
+        if self._halted:
             return
         self._leave(now)
+        self._halted = True
         if self._idle is None:
             self._idle = self._profiler.measure_thread(IDLE)
             self._profiler._idle = self._profiler._idle or self._idle
+        self._idle._resume(now)
         self._idle._move(0, self._routines.named(IDLE).location, now)
 
     @_event
@@ -225,8 +227,10 @@ class GuestCpu(engine.GuestEvents):
         """Has the innermost context run, with its first frame open."""
         thread, frames = self._contexts[-1]
         if self._thread is None:
-            if self._idle and self._idle._depth:
+            if self._halted and self._idle:
+                self._idle._pause(now)
                 self._idle._move(0, None, now)
+                self._halted = False
             thread._resume(now)
             self._thread, self._frames = thread, frames
         if thread._depth != len(frames):  # It is new, or exit_all has closed its frames.

@@ -1,0 +1,102 @@
+"""A bare 6502 with 64 KB of RAM, and the images that it loads."""
+
+import os
+import struct
+from collections.abc import Callable
+from typing import Any, BinaryIO
+
+from py65.devices import mpu65c02, mpu6502
+
+from formats import FormatError
+from tracer._mos6502.sim65 import FIRST_SERVICE, Exit, Services
+
+MEMORY = 0x10000
+_SIM65 = struct.Struct("<5sBBBHH")
+_BRK, _RTS = 0x00, 0x60
+
+
+class _Stuck(Exception):
+    pass
+
+
+class Machine:
+    def __init__(self, image: bytes, load_at: int, start: int | None, cmos: bool = False) -> None:
+        """Without `start` it begins at the reset vector."""
+        memory = [0] * MEMORY
+        memory[load_at : load_at + len(image)] = image
+        self.mpu: Any = (mpu65c02 if cmos else mpu6502).MPU(memory, start)
+        self.services: Services | None = None
+        self.mpu.instruct = [
+            self._illegal if mnemonic == "???" else handler
+            for handler, (mnemonic, _) in zip(self.mpu.instruct, self.mpu.disassemble, strict=True)
+        ]
+        self._brk, self.mpu.instruct[_BRK] = self.mpu.instruct[_BRK], self._checked_brk
+
+    def run(self, until: int) -> str | None:
+        """Runs until the clock reads `until`. If the program ends sooner, it tells how."""
+        mpu, step, services = self.mpu, self.mpu.step, self.services
+        first_service = FIRST_SERVICE if services else MEMORY
+        try:
+            while mpu.processorCycles < until:
+                pc = mpu.pc
+                if pc >= first_service and services:
+                    services.serve(pc)
+                step()
+                if mpu.pc == pc and mpu.memory[pc] != _RTS:
+                    return f"the program waits for ever at ${pc:04X}"
+        except Exit as end:
+            return f"the program exited with status {end.status}"
+        except _Stuck as error:
+            return f"the program reached {error} at ${pc:04X}"
+        except IndexError:  # py65 does not wrap a word that is read at $FFFF.
+            return f"the program ran off the end of memory at ${pc:04X}"
+        return None
+
+    def _illegal(self, mpu: Any) -> None:
+        raise _Stuck(f"the illegal opcode ${mpu.memory[mpu.pc - 1]:02X}")
+
+    def _checked_brk(self, mpu: Any) -> None:
+        if not mpu.WordAt(mpu.IRQ):
+            raise _Stuck("a BRK with no handler")
+        self._brk(mpu)
+
+
+def load_image(
+    path: str | os.PathLike[str],
+    streams: Callable[[int], BinaryIO],
+    load_at: int | None = None,
+    start: int | None = None,
+    cmos: bool = False,
+) -> Machine:
+    """A sim65 image, which gets `streams` 0 to 2, or a raw one.
+
+    A raw image starts at `start`, or else at its reset vector if it holds one, or at `load_at`.
+    Without `load_at` it must be a ROM that ends with the vectors.
+    """
+    with open(path, "rb") as file:
+        image = file.read(_SIM65.size + MEMORY + 1)
+
+    def refuse(cause: str) -> FormatError:
+        return FormatError(f"{os.fspath(path)}: {cause}")
+
+    stack_pointer = None
+    if image.startswith(b"sim65"):
+        if len(image) < _SIM65.size:
+            raise refuse("its sim65 header is cut short")
+        _, version, cpu, stack_pointer, load_at, entry = _SIM65.unpack_from(image)
+        if version != 2 or cpu > 1:
+            raise refuse(f"sim65 version {version}, CPU {cpu}: only version 2 with CPU 0 or 1 runs")
+        image, start, cmos = image[_SIM65.size :], entry if start is None else start, cpu == 1
+    if not image:
+        raise refuse("it holds no code")
+    base = MEMORY - len(image) if load_at is None else load_at
+    if base < 0 or base + len(image) > MEMORY:
+        raise refuse("it does not fit in the 6502's 64 KB")
+    if start is None and base + len(image) < MEMORY:
+        start = base
+    machine = Machine(image, base, start, cmos)
+    if load_at is None and machine.mpu.pc < base:
+        raise refuse("it is no sim65 image, nor a ROM that holds its reset address; give --load")
+    if stack_pointer is not None:
+        machine.services = Services(machine.mpu, stack_pointer, os.fspath(path), streams)
+    return machine
