@@ -1,0 +1,8 @@
+"""`python -m tracer` is the `guestprof` command."""
+
+import sys
+
+from tracer._cli import main
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,34 @@
+"""Profile a small 6502 program, print its call tree and write demo.nps.
+
+The program runs on the py65 emulator for 120 video frames, with an interrupt at the end of each.
+"""
+
+import sys
+from argparse import ArgumentParser, Namespace
+
+from formats._text import dump
+from tracer._cli.outputs import add_output_arguments, announce, plan_outputs
+from tracer._cli.progress import ProgressBar
+
+EXAMPLES = """\
+guestprof demo
+guestprof demo -o demo.html -o demo.guestprof
+"""
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add_output_arguments(parser, "a file to write as well as demo.nps")
+
+
+def run(args: Namespace) -> int:
+    from tracer._mos6502.demo import profile_demo
+
+    outputs = plan_outputs(list(dict.fromkeys(["demo.nps", *args.output])), args)
+    with ProgressBar("Running the demo"):
+        snapshot = profile_demo()
+    for output in outputs:
+        output.save(snapshot)
+    dump(snapshot, sys.stdout, "table")
+    print()
+    announce(outputs, sys.stdout)
+    return 0

@@ -1,0 +1,28 @@
+"""Messages for people. Each is one line that cannot drive a terminal."""
+
+import sys
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TextIO
+
+from formats._names import printable
+from formats._text import print_lines
+
+
+def say(message: str, file: TextIO) -> None:
+    print_lines(iter([printable(message)]), file)
+    file.flush()
+
+
+def complain(message: str) -> None:
+    say(f"guestprof: {message}", sys.stderr)
+
+
+@contextmanager
+def plain_warnings(about: str | None = None) -> Iterator[None]:
+    """Shows the library's warnings when the block ends, without Python's file and line."""
+    with warnings.catch_warnings(record=True, action="always", category=UserWarning) as caught:
+        yield
+    for warning in caught or ():
+        complain(f"warning: {about}: {warning.message}" if about else f"warning: {warning.message}")

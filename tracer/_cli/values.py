@@ -1,0 +1,26 @@
+"""The kinds of value that flags take. argparse puts the flag's name before each complaint."""
+
+import math
+from argparse import ArgumentTypeError
+from contextlib import suppress
+
+
+def count(text: str) -> int:
+    with suppress(ValueError):
+        if (number := int(text)) > 0:
+            return number
+    raise ArgumentTypeError(f"{text!r} is not a whole number above 0")
+
+
+def percent(text: str) -> float:
+    with suppress(ValueError):
+        if 0 <= (number := float(text.removesuffix("%"))) < math.inf:
+            return number
+    raise ArgumentTypeError(f"{text!r} is not a percentage, such as 2.5")
+
+
+def setting(text: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not (name and equals):
+        raise ArgumentTypeError(f"{text!r} is not NAME=VALUE")
+    return name, value
