@@ -13,20 +13,20 @@ from formats._snapshot import Snapshot
 from formats._tree import ThreadTree
 from formats._units import NANOSECONDS, amount
 
-_BOLD, _DIM, _RED, _YELLOW = "1", "2", "31", "33"
+BOLD, DIM, RED, YELLOW = "1", "2", "31", "33"
 _LEVELS_INDENTED = 32
 
 
-def _share(part: int, whole: int) -> str:
+def share(part: int, whole: int) -> str:
     return f"{part / whole:.1%}" if whole else "-"
 
 
-def _counted(count: int, noun: str) -> str:
+def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 @attrs.frozen
-class _Row:
+class Row:
     figures: Sequence[str]
     name: str
     style: str = ""
@@ -52,16 +52,16 @@ class Table:
 
     def summary(self) -> Iterator[str]:
         snapshot = self.snapshot
-        line = f"{self._worded(self._work)} in {_counted(len(self._working), 'thread')}"
+        line = f"{self._worded(self._work)} in {counted(len(self._working), 'thread')}"
         if snapshot.unit not in NANOSECONDS and (rate := snapshot.ticks_per_second):
             line += f" ({amount(self._work * 1e9 / rate, 'ns')} at {rate:,.10g} Hz)"
-        yield self._styled(line + (", sampled" if snapshot.sampled else ""), _BOLD)
+        yield self._styled(line + (", sampled" if snapshot.sampled else ""), BOLD)
         if len(self._working) < len(snapshot.threads):
             idle = sum(tree.total_time for tree in snapshot.threads) - self._work
-            yield f"Idle {self._worded(idle)}, load {_share(self._work, self._work + idle)}"
+            yield f"Idle {self._worded(idle)}, load {share(self._work, self._work + idle)}"
         if frames := snapshot.video_frames:
             yield (
-                f"{_counted(len(frames), 'video frame')}: min {self._amount(frames.min)},"
+                f"{counted(len(frames), 'video frame')}: min {self._amount(frames.min)},"
                 f" mean {self._amount(frames.mean)}, 99th percentile {self._amount(frames.p99)},"
                 f" worst {self._worded(frames.max)} (frame {frames.worst})"
             )
@@ -69,7 +69,7 @@ class Table:
     def call_tree(self, tree: ThreadTree, threshold: float) -> Iterator[str]:
         title = f"Thread {printable(tree.name)}: {self._worded(tree.total_time)}"
         if len(self._working) > 1:
-            title += f", {_share(tree.total_time, self._work)} of all"
+            title += f", {share(tree.total_time, self._work)} of all"
         if tree.total_cpu_time != tree.total_time:
             title += f", CPU {self._worded(tree.total_cpu_time)}"
         heads = ["total", "%", "self", "%", self._calls]
@@ -80,7 +80,7 @@ class Table:
         if not spots:
             return
         rows = [
-            _Row(
+            Row(
                 self._figures(self._work, spot.self_time, spot.total_time, spot.calls),
                 self._names[spot.location],
                 _heat(spot.self_time, self._work),
@@ -89,19 +89,19 @@ class Table:
         ]
         if rest := spots[top:]:
             figures = self._figures(self._work, sum(spot.self_time for spot in rest))
-            rows.append(_Row(figures, f"({_counted(len(rest), 'more routine')})", _DIM))
+            rows.append(Row(figures, f"({counted(len(rest), 'more routine')})", DIM))
         yield from self._section("Hot spots", ["self", "%", "total", "%", self._calls], rows)
 
     def notices(self) -> Iterator[str]:
         if self.snapshot.notices:
             yield ""
-            yield self._styled("Notices", _BOLD)
+            yield self._styled("Notices", BOLD)
         for key, count in self.snapshot.notices.items():
-            yield self._styled(f"  {printable(describe(key, count))}", _YELLOW)
+            yield self._styled(f"  {printable(describe(key, count))}", YELLOW)
 
-    def _tree_rows(self, tree: ThreadTree, threshold: float) -> Iterator[_Row]:
+    def _tree_rows(self, tree: ThreadTree, threshold: float) -> Iterator[Row]:
         totals, ends, whole = tree.total_times, tree.ends, tree.total_time
-        pending: list[int | _Row] = []
+        pending: list[int | Row] = []
 
         def queue_children(row: int, end: int, depth: int) -> None:
             shown, hidden, hidden_time = [], 0, 0
@@ -113,17 +113,17 @@ class Table:
                     hidden_time += totals[row]
                 row = ends[row]
             if hidden:
-                name = f"{_indent(depth)}({_counted(hidden, 'frame')} under {threshold:g}%)"
-                pending.append(_Row(self._figures(whole, hidden_time), name, _DIM))
+                name = f"{_indent(depth)}({counted(hidden, 'frame')} under {threshold:g}%)"
+                pending.append(Row(self._figures(whole, hidden_time), name, DIM))
             pending.extend(sorted(shown, key=lambda row: (totals[row], -row)))
 
         queue_children(0, len(totals), 1)
         while pending:
             row = pending.pop()
-            if isinstance(row, _Row):
+            if isinstance(row, Row):
                 yield row
                 continue
-            yield _Row(
+            yield Row(
                 self._figures(whole, totals[row], tree.self_times[row], tree.calls[row]),
                 _indent(tree.depths[row]) + self._names[tree.locations[row]],
                 _heat(tree.self_times[row], whole),
@@ -133,17 +133,17 @@ class Table:
     def _figures(
         self, whole: int, first: int, second: int | None = None, calls: int = 0
     ) -> list[str]:
-        figures = [self._amount(first), _share(first, whole)]
+        figures = [self._amount(first), share(first, whole)]
         if second is None:
             return [*figures, "", "", ""]
-        return [*figures, self._amount(second), _share(second, whole), f"{calls:,}"]
+        return [*figures, self._amount(second), share(second, whole), f"{calls:,}"]
 
-    def _section(self, title: str, heads: list[str], rows: list[_Row]) -> Iterator[str]:
+    def _section(self, title: str, heads: list[str], rows: list[Row]) -> Iterator[str]:
         yield ""
-        yield self._styled(title, _BOLD)
+        yield self._styled(title, BOLD)
         if not rows:
             return
-        rows = [_Row(heads, "routine", _DIM), *rows]
+        rows = [Row(heads, "routine", DIM), *rows]
         widths = [max(len(row.figures[column]) for row in rows) for column in range(len(heads))]
         for row in rows:
             cells = map(str.rjust, row.figures, widths)
@@ -187,4 +187,4 @@ def _indent(depth: int) -> str:
 
 
 def _heat(self_time: int, whole: int) -> str:
-    return _RED if self_time * 5 > whole else _YELLOW if self_time * 20 > whole else ""
+    return RED if self_time * 5 > whole else YELLOW if self_time * 20 > whole else ""
