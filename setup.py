@@ -18,7 +18,6 @@ def extension(name: str, folder: str) -> Extension:
 
 setup(
     ext_modules=[
-        extension("tracer._gate", "tracer/_gate_c"),
         extension("tracer._native", "tracer/_native_c"),
         extension("tracer._signals", "tracer/_signals_c"),
     ]

@@ -66,15 +66,16 @@ def _planes(values: Iterable[int]) -> list[bytes]:
     column = array("Q", values)
     width = max(1, (max(column, default=0).bit_length() + 7) // 8)
     raw = column.tobytes()
-    return [raw[_place(plane) :: 8] for plane in range(width)]
+    return [raw[byte_place(plane) :: 8] for plane in range(width)]
 
 
 def _values(block: bytes, start: int, count: int, planes: int) -> Sequence[int]:
     raw = bytearray(8 * count)
     for plane in range(planes):
-        raw[_place(plane) :: 8] = block[start + plane * count : start + (plane + 1) * count]
+        raw[byte_place(plane) :: 8] = block[start + plane * count : start + (plane + 1) * count]
     return array("Q", raw)
 
 
-def _place(plane: int) -> int:
-    return plane if sys.byteorder == "little" else 7 - plane
+def byte_place(byte: int) -> int:
+    """Where this machine keeps a byte of a 64-bit integer. Byte 0 is the lowest."""
+    return byte if sys.byteorder == "little" else 7 - byte

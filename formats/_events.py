@@ -1,6 +1,5 @@
 """Reads the event script: a log of calls, a JSON array a line, as in docs/event-script.md."""
 
-import io
 import json
 from collections.abc import Callable
 from inspect import signature
@@ -11,6 +10,7 @@ import attrs
 from formats._eventlog import EventLog
 from formats._journal import Journal, LocationTable
 from formats._limits import FormatError, Limits
+from formats._lines import feed_lines
 from formats._location import FrameLocation
 from formats._snapshot import Snapshot
 from formats._tally import TIME_LIMIT, Tally, Track
@@ -22,16 +22,7 @@ _FIXED_RATES = {"ns": 10**9, "us": 10**6, "ms": 10**3}
 
 def read(stream: IO[bytes], limits: Limits) -> Snapshot:
     player = _Player(limits)
-    text = io.TextIOWrapper(stream, "utf-8-sig", errors="surrogateescape")
-    try:
-        for number, line in enumerate(iter(lambda: text.readline(limits.line + 1), ""), 1):
-            try:
-                limits.check("line", len(line))
-                player.play(line.strip())
-            except FormatError as error:
-                raise FormatError(f"line {number}: {error}") from None
-    finally:
-        text.detach()
+    feed_lines(stream, limits, player.play)
     return player.snapshot()
 
 
@@ -52,7 +43,7 @@ class _Player:
         self._frame_start: int | None = None
 
     def play(self, line: str) -> None:
-        if not line or line.startswith("#"):
+        if line.startswith("#"):
             return
         verb, *arguments = _parse(line)
         handler = self._verbs.get(verb.lower())
@@ -86,6 +77,7 @@ class _Player:
             raise FormatError("a thread's key is a whole number or a string")
         if key in self._tracks:
             raise FormatError(f"thread {key!r} is declared twice")
+        self._limits.check("threads", len(self._tracks) + 1)
         number = self._table.thread_name(_text(name))
         self._tracks[key] = Track(self._tally, number, listed=True).join()
 
@@ -112,10 +104,10 @@ class _Player:
         self._charged(key, now).set_asleep(False)
 
     def on_pause(self, key: Any, now: Any) -> None:
-        self._charged(key, now).paused = True
+        self._charged(key, now).set_paused(True)
 
     def on_resume(self, key: Any, now: Any) -> None:
-        self._charged(key, now).paused = False
+        self._charged(key, now).set_paused(False)
 
     def on_exit_all(self, now: Any) -> None:
         self._advance(now)
@@ -165,10 +157,7 @@ class _Player:
 
 def _parse(line: str) -> list[Any]:
     try:
-        line.encode()
         event = json.loads(line)
-    except UnicodeEncodeError:
-        raise FormatError("this is not UTF-8; save the file as UTF-8") from None
     except json.JSONDecodeError as error:
         raise FormatError(f"this is not JSON: {error.msg}, at column {error.colno}") from None
     except (RecursionError, ValueError):

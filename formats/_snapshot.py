@@ -19,7 +19,7 @@ class Snapshot:
     """When the recording began, in milliseconds since the epoch."""
     taken_ms: int = attrs.field(default=0, eq=False)
     sampled: bool = False
-    """Whether times are sample weights, and calls the number of samples that held the frame."""
+    """Whether times are sample weights, and calls a count of samples."""
     notices: Mapping[str, int] = attrs.field(factory=dict)
     """How often something was folded, dropped or repaired. docs/notices.md lists the keys."""
     timeline: Timeline | None = None

@@ -221,6 +221,10 @@ class Track:
             depth -= 1
         return depth
 
+    def set_paused(self, paused: bool) -> None:
+        self.end_slice()
+        self.paused = paused
+
     def set_asleep(self, asleep: bool) -> None:
         self.end_slice()
         self.asleep = asleep

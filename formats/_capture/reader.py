@@ -52,7 +52,7 @@ class _Reader:
         self._video = [array("q") for _ in range(4)]
         self._notices: dict[str, int] = {}
         self._trees: list[ThreadTree] = []
-        self._frames = 0
+        self._frames = self._roots = 0
         self._takers = {
             b"HEAD": self._head,
             b"NAME": self._name,
@@ -82,7 +82,7 @@ class _Reader:
             if not self._sealed:
                 trees = timeline.trees()
                 notices["capture_cut_short"] = 1
-            elif len(timeline.thread_names) != len(trees):
+            elif self._roots != len(trees):
                 raise FormatError("its timeline and its trees have different threads")
         numbers, *times = self._video
         return attrs.evolve(
@@ -130,6 +130,8 @@ class _Reader:
         in_order = all(map(lt, parents, range(first, first + len(parents))))
         _expect(in_order and min(parents) >= ROOT, "a stack comes before its parent")
         self._parents += parents
+        self._roots += parents.count(ROOT)
+        self._limits.check("threads", self._roots)
         self._locations += self._named(numbers)
 
     def _events(self, data: bytes) -> None:
@@ -172,6 +174,7 @@ class _Reader:
         _expect(all(isinstance(key, str) for key in self._notices), "a notice's key is no string")
 
     def _tree(self, data: bytes) -> None:
+        self._limits.check("threads", len(self._trees) + 1)
         self._frames += 1 + len(data) // 72
         self._limits.check("nodes", self._frames)
         (name,) = self._named(unpack_columns(data[:8], 1)[0])

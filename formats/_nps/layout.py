@@ -10,11 +10,11 @@ A table is in preorder. Its root stands for the thread.
 
 import re
 import struct
-import sys
 from array import array
 from collections.abc import Sequence
 from itertools import accumulate
 
+from formats._blocks import byte_place
 from formats._tree import Column
 
 SIGNATURE = b"nBpRoFiLeR"
@@ -63,7 +63,7 @@ def pack_records(columns: Sequence[Column], widths: Sequence[int]) -> bytearray:
     for column, width, end in zip(columns, widths, accumulate(widths), strict=True):
         raw = column.tobytes()
         for byte in range(width):
-            plane = raw[_place(byte) :: 8]
+            plane = raw[byte_place(byte) :: 8]
             if plane != zeros:
                 records[end - 1 - byte :: size] = plane
     return records
@@ -75,13 +75,9 @@ def unpack_records(records: bytes | bytearray, widths: Sequence[int]) -> list[Co
     for width, end in zip(widths, accumulate(widths), strict=True):
         raw = bytearray(len(records) // size * 8)
         for byte in range(width):
-            raw[_place(byte) :: 8] = records[end - 1 - byte :: size]
+            raw[byte_place(byte) :: 8] = records[end - 1 - byte :: size]
         columns.append(array("q", raw))
     return columns
-
-
-def _place(byte: int) -> int:
-    return byte if sys.byteorder == "little" else 7 - byte
 
 
 def _surrogate_pair(match: re.Match[str]) -> str:

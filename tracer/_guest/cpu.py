@@ -192,11 +192,12 @@ class GuestCpu(engine.GuestEvents):
 
     def _follow_jump(self, target: int, sp: int, now: int | None) -> None:
         frames = self._frames
+        if frames[-1].return_to == target and frames[-1].sp == sp:  # A return by another name.
+            self._step(call_of(frames, len(frames)), len(frames), None, now)
+            return
         depth, routine = live_depth(frames, sp, target), self._routines.starting_at(target)
         top, head = frames[depth - 1], call_of(frames, depth)
-        if top.return_to == target and top.sp == sp and head:
-            self._step(head, depth, None, now)
-        elif routine is None:
+        if routine is None:
             rows = range(depth, head, -1)
             kept = next((row for row in rows if frames[row - 1].routine.holds(target)), depth)
             self._step(kept, depth, None, now)

@@ -58,7 +58,7 @@ def live_depth(frames: list[Frame], sp: int, address: int | None) -> int:
     for row in range(depth - 1, max(depth - 1 - _NEAR, 0), -1):
         if frames[row].sp != sp:
             break
-        if frames[row - 1].routine.holds(address):
+        if not frames[row].tail and frames[row - 1].routine.holds(address):
             return row
     return depth
 

@@ -31,7 +31,7 @@ bool parse_any(const char *function, const char *const *names, int required, PyO
 PyObject *copy_methods(PyTypeObject *subclass, PyTypeObject *base)
 {
     for (PyMethodDef *method = base->tp_methods; method->ml_name; method++) {
-        if (method->ml_flags != FAST)
+        if (method->ml_name[0] == '_')
             continue;
         PyObject *found = PyObject_GetAttrString((PyObject *)subclass, method->ml_name);
         if (!found)

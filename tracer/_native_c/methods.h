@@ -4,6 +4,12 @@
 
 #define FAST (METH_FASTCALL | METH_KEYWORDS)
 
+/* The result of a method that gives nothing, and has set an exception unless it succeeded. */
+HOT PyObject *none_if(bool succeeded)
+{
+    return succeeded ? Py_NewRef(Py_None) : NULL;
+}
+
 /* Sorts arguments into `values` by `names`, which ends in NULL. An absent one is NULL, and so is
  * an optional one that is None. */
 bool parse_any(const char *function, const char *const *names, int required, PyObject *const *args,
@@ -24,6 +30,6 @@ HOT bool parse_hook(const char *function, const char *first, PyObject *const *ar
     return true;
 }
 
-/* Gives each subclass of `base` its own descriptors for these methods. The interpreter calls a C
+/* Gives each subclass of `base` its own descriptors for the public methods. The interpreter calls a C
  * method directly only when the instance's type is exactly the descriptor's. */
 PyObject *copy_methods(PyTypeObject *subclass, PyTypeObject *base);

@@ -5,7 +5,7 @@
  */
 #include "wrappers.h"
 
-extern PyTypeObject GuestEventsType;
+extern PyTypeObject GateType, GuestEventsType;
 
 PyObject *TraceError;
 
@@ -22,7 +22,7 @@ PyMODINIT_FUNC PyInit__native(void)
 {
     PyTypeObject *types[] = {
         &TicksType, &RecorderType, &ThreadType, &ZoneType, &TracedType, &TracedMethodType,
-        &CallType, &GeneratorType, &AwaitableType, &GuestEventsType,
+        &CallType, &GeneratorType, &AwaitableType, &GuestEventsType, &GateType,
     };
     PyObject *errors = PyImport_ImportModule("tracer._errors");
     if (!errors)

@@ -123,7 +123,7 @@ HOOK(exit)
         if (!parse_hook(#name, NULL, args, count, keywords, &now) \
             || !(thread = recorder_current(self, os_thread()))) \
             return NULL; \
-        return thread_set_state(thread, now, ASLEEP, asleep); \
+        return none_if(thread_set_state(thread, now, ASLEEP, asleep)); \
     }
 
 SLEEP_HOOK(sleep, true)
@@ -152,14 +152,9 @@ HOOK(switch_to)
     Thread *next = values[0] == Py_None ? own : (Thread *)values[0];
     if (!Py_IS_TYPE(next, &ThreadType) || next->recorder != self || (next->of_os && next != own))
         return PyErr_Format(TraceError, "%R is not a thread of this profiler", next);
-    if (!recorder_stamp(self, &left->track, values[1]))
+    if ((next != left && !thread_set_state(left, values[1], PAUSED, true))
+        || !thread_set_state(next, values[1], PAUSED, false))
         return NULL;
-    if (next != left) {
-        if (!recorder_stamp(self, &next->track, values[1]))
-            return NULL;
-        left->track.state |= PAUSED;
-    }
-    next->track.state &= ~PAUSED;
     own->switched_to = next == own ? NULL : next;
     if (self->os_thread_id == os->id)
         self->current = next;
@@ -288,7 +283,7 @@ static PyObject *recorder_end_thread(Recorder *self, PyObject *object)
         self->os_thread_id = 0;
     for (Py_ssize_t i = PyList_GET_SIZE(self->threads); i--;)
         if (PyList_GET_ITEM(self->threads, i) == object)
-            return PyList_SetSlice(self->threads, i, i + 1, NULL) < 0 ? NULL : Py_NewRef(Py_None);
+            return none_if(PyList_SetSlice(self->threads, i, i + 1, NULL) == 0);
     Py_RETURN_NONE;
 }
 

@@ -49,6 +49,7 @@ PyObject *recorder_columns(Recorder *, PyObject *now);
 PyObject *recorder_drain(Recorder *, PyObject *first_node);
 
 Thread *thread_new(Recorder *, PyObject *name, uint32_t number, bool of_os, Thread *lender);
+bool thread_set_state(Thread *, PyObject *now, unsigned bit, bool on);
 /* Closes the frame with this tag, and any that were left open inside it. */
 bool thread_leave_any(Thread *, uint64_t tag);
 
@@ -92,8 +93,6 @@ HOT PyObject *thread_exit(Recorder *recorder, Thread *thread, PyObject *now)
         return PyErr_Format(TraceError, "exit, but thread %R has no open frame", thread->name);
     Py_RETURN_NONE;
 }
-
-PyObject *thread_set_state(Thread *, PyObject *now, unsigned bit, bool on);
 
 /* False if reading the clock raised. The frame is closed even then. */
 HOT bool thread_leave(Recorder *recorder, Thread *thread, uint64_t tag)

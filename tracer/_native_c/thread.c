@@ -30,15 +30,14 @@ bool thread_leave_any(Thread *self, uint64_t tag)
     return stamped;
 }
 
-PyObject *thread_set_state(Thread *self, PyObject *now, unsigned bit, bool on)
+bool thread_set_state(Thread *self, PyObject *now, unsigned bit, bool on)
 {
     Track *track = &self->track;
     if (!recorder_stamp(self->recorder, track, now))
-        return NULL;
-    if (bit == ASLEEP)
-        track_end_slice(&self->recorder->tally, track);
+        return false;
+    track_end_slice(&self->recorder->tally, track);
     track->state = on ? track->state | bit : track->state & ~bit;
-    Py_RETURN_NONE;
+    return true;
 }
 
 #define HOOK(name) \
@@ -66,7 +65,7 @@ HOOK(exit)
         PyObject *now; \
         if (!parse_hook(#name, NULL, args, count, keywords, &now)) \
             return NULL; \
-        return thread_set_state(self, now, bit, on); \
+        return none_if(thread_set_state(self, now, bit, on)); \
     }
 
 STATE_HOOK(sleep, ASLEEP, true)

@@ -193,7 +193,7 @@ static PyObject *traced_set_name(PyObject *self, PyObject *args)
     PyObject *method = PyClassMethod_New(self);
     int failed = !method || PyObject_SetAttrString(owner, name, method);
     Py_XDECREF(method);
-    return failed ? NULL : Py_NewRef(Py_None);
+    return none_if(!failed);
 }
 
 static int traced_traverse(Traced *self, visitproc visit, void *arg)

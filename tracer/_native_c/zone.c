@@ -28,7 +28,7 @@ static PyObject *zone_enter(Zone *self, PyObject *const *args, Py_ssize_t count)
         Py_XSETREF(self->entered_on, (Thread *)Py_NewRef(thread));
         Py_RETURN_NONE;
     }
-    return PyErr_Occurred() ? NULL : Py_NewRef(Py_None);
+    return none_if(!PyErr_Occurred());
 }
 
 static PyObject *zone_exit(Zone *self, PyObject *const *args, Py_ssize_t count)
@@ -41,7 +41,7 @@ static PyObject *zone_exit(Zone *self, PyObject *const *args, Py_ssize_t count)
     Py_XINCREF(thread);
     bool left = !thread || thread_leave(self->recorder, thread, self->tag);
     Py_XDECREF(thread);
-    return left ? Py_NewRef(Py_None) : NULL;
+    return none_if(left);
 }
 
 static int zone_traverse(Zone *self, visitproc visit, void *arg)

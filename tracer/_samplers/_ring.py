@@ -11,8 +11,8 @@ from operator import index
 from random import Random
 
 from formats import Snapshot
+from tracer._engine import engine
 from tracer._samplers import _ring_views
-from tracer._samplers._gate import Gate
 from tracer._samplers._history import Frames, GuestState, History, Phase, Sample
 from tracer._samplers._results import Overview, check_range
 from tracer._samplers._ring_views import Ranked, Written
@@ -23,7 +23,7 @@ _NEVER = (1 << 63) - 1
 _PHASES = frozenset(Phase)
 
 
-class CycleRing(Gate):
+class CycleRing(engine.Gate):
     """Stores what `probe` returns every `period` guest cycles, as `advance` moves the clock.
 
     `period` defaults to GUESTPROF_PERIOD, or else 4,096, and 0 turns sampling off. `hz` is the

@@ -1,5 +1,6 @@
 """The engine in Python. It has the names of `tracer._native`, and gives equal snapshots."""
 
+from tracer._twin.gate import Gate
 from tracer._twin.guest import GuestEvents
 from tracer._twin.recorder import ProfiledThread, Recorder
 from tracer._twin.resumable import Awaitable, Call, Generator
@@ -9,6 +10,7 @@ from tracer._twin.traced import traced
 __all__ = [
     "Awaitable",
     "Call",
+    "Gate",
     "Generator",
     "GuestEvents",
     "ProfiledThread",

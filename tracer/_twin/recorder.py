@@ -61,10 +61,10 @@ class ProfiledThread:
         return self._track.elapsed
 
     def _pause(self, now: int | None = None) -> None:
-        self._event(now, setattr, self._track, "paused", True)
+        self._event(now, self._track.set_paused, True)
 
     def _resume(self, now: int | None = None) -> None:
-        self._event(now, setattr, self._track, "paused", False)
+        self._event(now, self._track.set_paused, False)
 
     def _move(self, depth: int, location: int | None, now: int | None) -> None:
         """Closes frames until `depth` are open, and opens one for `location` if that is given.
