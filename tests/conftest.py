@@ -1,5 +1,19 @@
+import pytest
 from hypothesis import settings
+
+import tracer
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.register_profile("long", deadline=None, max_examples=5000)
 settings.load_profile("seeded")
+
+
+@pytest.fixture
+def clock():
+    """A clock that moves only when a test advances it."""
+    return tracer.CycleClock(1000)
+
+
+@pytest.fixture
+def profiler(clock):
+    return tracer.Profiler(clock)

@@ -2,7 +2,10 @@
 
 import os
 import shutil
+import subprocess
+import sys
 from pathlib import Path
+from textwrap import dedent
 
 import pytest
 
@@ -40,3 +43,22 @@ def paths(thread):
 def figures(thread):
     """(calls, total time, self time) by path."""
     return {path: (f.calls, f.total_time, f.self_time) for path, f in paths(thread).items()}
+
+
+def tree(profiler, now=None):
+    """The figures of a profiler's only thread."""
+    (thread,) = profiler.snapshot(now).threads
+    return figures(thread)
+
+
+def trees(profiler, now=None):
+    """The figures of each thread, by its name."""
+    return {thread.name: figures(thread) for thread in profiler.snapshot(now).threads}
+
+
+def run_script(source, *arguments, status=0, **options):
+    """Runs Python source in a process of its own, and gives what it printed."""
+    command = [sys.executable, "-X", "faulthandler", "-c", dedent(source), *map(str, arguments)]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=120, **options)
+    assert (done.returncode, done.stderr) == (status, "")
+    return done.stdout

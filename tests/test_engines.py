@@ -1,0 +1,209 @@
+"""For any sequence of events, time is conserved and the two engines give equal snapshots."""
+
+import inspect
+import io
+import os
+from contextlib import suppress
+
+import attrs
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import formats
+import tracer
+from formats import _capture
+from tests.engines import tracer_on
+from tests.support import run_script
+
+NAMES = st.sampled_from("abc")
+THREADS = st.integers(0, 2)
+ADDRESSES = st.sampled_from([0x100, 0x104, 0x200, 0x204, 0x300, 0x900])
+SYMBOLS = {0x100: ("f", 16), 0x200: ("g", 16), 0x300: ("h", 16)}
+
+
+def event(verb, *arguments):
+    return st.tuples(st.just(verb), *arguments)
+
+
+HOOK_EVENTS = st.one_of(
+    *[event("enter", THREADS, NAMES), event("exit", THREADS)] * 3,
+    *(event(verb, THREADS) for verb in ("sleep", "wake", "switch_to", "resume")),
+    event("decorated", NAMES, st.sampled_from(["enter", "exit", "clear", "stop", "exit_all"])),
+    event("generator"),
+    *map(event, ("stop", "start", "start", "clear", "exit_all", "vsync", "mark", "snapshot")),
+)
+SPS = st.integers(-2, 4).map(lambda step: step * 2 % 256)
+GUEST_EVENTS = st.one_of(
+    *[event("call", ADDRESSES, SPS, st.none() | ADDRESSES, st.none() | ADDRESSES)] * 2,
+    *[event("ret", ADDRESSES, SPS), event("jump", ADDRESSES, SPS)] * 2,
+    event("interrupt", st.integers(0, 1), ADDRESSES, st.none() | SPS),
+    event("switch_task", NAMES),
+    *map(event, ("end_interrupt", "halt", "resume", "reset", "vsync")),
+)
+
+
+def scripts(events, least_step):
+    return st.lists(st.tuples(st.integers(least_step, 9), events), max_size=80)
+
+
+def play_hooks(package, script, wall=False, **options):
+    """Gives each snapshot that the script takes, and a last one."""
+    now = 0
+    profiler = package.Profiler("wall" if wall else package.CycleClock(50, lambda: now), **options)
+    threads = [profiler, profiler.measure_thread("one"), profiler.measure_thread("two")]
+    generators, snapshots = [], []
+
+    @profiler.dispatch("name")
+    def decorated(name, verb):
+        getattr(profiler, verb)(*["inner"] * (verb == "enter"), now)
+
+    @profiler.trace
+    def generator():
+        yield
+        with profiler.zone("zone"):
+            yield
+            yield
+
+    for step, (verb, *arguments) in script:
+        now += step
+        with suppress(tracer.TraceError):
+            match verb, arguments:
+                case "enter" | "exit" | "sleep" | "wake", [thread, *rest]:
+                    getattr(threads[thread], verb)(*rest, now)
+                case "switch_to", [thread]:
+                    profiler.switch_to(threads[thread] if thread else None, now)
+                case "decorated" | "generator" | "resume", _ if wall:
+                    pass  # These would read the real clock.
+                case "decorated", _:
+                    decorated(*arguments)
+                case "generator", _:
+                    generators.append(generator())
+                case "resume", [which]:
+                    next(generators[which % len(generators)] if generators else iter(()), None)
+                case "mark", _:
+                    profiler.mark("marker", now)
+                case "snapshot", _:
+                    snapshots.append(profiler.snapshot(now))
+                case "vsync", _ if wall and profiler._first_event is None:
+                    pass  # This frame would begin when the profiler was made.
+                case _:
+                    getattr(profiler, verb)(now)
+    return [attrs.evolve(each, started_ms=0) for each in (*snapshots, profiler.snapshot(now))]
+
+
+def play_guest(package, script, **options):
+    now = 0
+    profiler = package.Profiler(package.CycleClock(50), timeline=True)
+    cpu = package.GuestCpu(profiler, **options)
+    for step, (verb, *arguments) in script:
+        now += step
+        if verb == "vsync":
+            profiler.vsync(now)
+        else:
+            getattr(cpu, verb)(*arguments[:2], now, *arguments[2:])
+    return attrs.evolve(profiler.snapshot(now), started_ms=0), now
+
+
+def assert_consistent(snapshot):
+    for thread in snapshot.threads:
+        assert sum(frame.self_time for frame in thread.walk()) == thread.total_time
+        for frame in thread.walk():
+            assert 0 <= frame.self_cpu_time <= frame.self_time
+            if frame.min_time is not None:
+                assert frame.calls and 0 <= frame.min_time <= frame.max_time <= frame.total_time
+    if snapshot.timeline and not snapshot.timeline.dropped:
+        assert list(map(spent, snapshot.timeline.trees())) == list(map(spent, snapshot.threads))
+    _capture.write(snapshot, stream := io.BytesIO())
+    assert formats.load(io.BytesIO(stream.getvalue())) == snapshot
+
+
+def spent(thread):
+    return [
+        (frame.location, frame.depth, frame.calls, frame.self_time, frame.self_cpu_time)
+        for frame in thread.walk()
+        if frame.calls or frame.self_time
+    ]
+
+
+@settings(max_examples=max(400, settings().max_examples))
+@given(
+    scripts(HOOK_EVENTS, least_step=-2),
+    st.booleans(),
+    st.sampled_from([{}, {"max_depth": 2}, {"max_nodes": 3}]),
+    st.sampled_from([False, True, True, 4]),
+)
+def test_the_engines_agree_on_hooks(script, wall, caps, timeline):
+    native, python = (
+        play_hooks(tracer_on(engine), script, wall, timeline=timeline, **caps)
+        for engine in ("native", "python")
+    )
+    assert native == python
+    for snapshot in native:
+        assert_consistent(snapshot)
+
+
+@given(scripts(st.one_of(event("enter", st.just(1), NAMES), event("exit", st.just(1))), 0))
+def test_a_thread_has_exactly_the_time_that_a_frame_was_open(script):
+    depth = open_time = 0
+    for step, (verb, *_) in script:
+        open_time += step * (depth > 0)
+        depth = depth + 1 if verb == "enter" else max(depth - 1, 0)
+    (snapshot,) = play_hooks(tracer, script, max_depth=3, max_nodes=5)
+    assert snapshot.threads[0].total_time == open_time
+    assert sum(snapshot.threads[0].calls) == sum(verb == "enter" for _, (verb, *_) in script)
+
+
+@settings(max_examples=max(400, settings().max_examples))
+@given(scripts(GUEST_EVENTS, 0), st.sampled_from([None, SYMBOLS]), st.sampled_from([None, 4, 8]))
+def test_the_engines_agree_on_a_guest_and_its_clock_is_conserved(script, symbols, sp_bits):
+    (native, now), (python, _) = (
+        play_guest(tracer_on(engine), script, symbols=symbols, sp_bits=sp_bits)
+        for engine in ("native", "python")
+    )
+    assert native == python
+    assert sum(thread.total_time for thread in native.threads) == now
+    assert "bad_events" not in native.notices
+    assert_consistent(native)
+
+
+@pytest.mark.parametrize(
+    "name", ["Profiler", "ProfiledThread", "GuestCpu", "CycleClock", "CycleRing"]
+)
+def test_the_engines_have_the_same_methods(name):
+    def methods(engine):
+        members = inspect.getmembers(getattr(tracer_on(engine), name), inspect.isroutine)
+        return {
+            name: [(p.name, p.default) for p in inspect.signature(member).parameters.values()]
+            for name, member in members
+            if not name.startswith("_")
+        }
+
+    assert methods("native") == methods("python") != {}
+
+
+NO_EXTENSION = """
+    import sys, warnings
+    sys.modules["tracer._native"] = None
+    with warnings.catch_warnings(record=True) as caught:
+        try:
+            import tracer
+            print(tracer.ENGINE, *(warning.category.__name__ for warning in caught))
+        except ImportError as error:
+            print(str(error).split(":")[0])
+"""
+
+
+@pytest.mark.parametrize(
+    ("demand", "outcome"),
+    [
+        ("", "python RuntimeWarning"),
+        ("python", "python"),
+        ("native", "GUESTPROF_ENGINE demands the C extension"),
+        ("c", "GUESTPROF_ENGINE is 'c', but must be native or python"),
+    ],
+)
+def test_choosing_an_engine_without_the_extension(demand, outcome):
+    assert (
+        run_script(NO_EXTENSION, env=os.environ | {"GUESTPROF_ENGINE": demand}).strip() == outcome
+    )
