@@ -1,0 +1,33 @@
+# Each target sets up what it needs in $(VENV). For another Python: make test PYTHON=... VENV=...
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+BUILD_INPUTS := setup.cfg setup.py $(wildcard tracer/*/*.c tracer/*/*.h)
+BENCHMARKS ?= hooks emulators memory samplers files report startup
+
+.PHONY: demo test lint bench
+
+demo: $(VENV)/.has-
+	$(BIN)/guestprof demo
+
+test: $(VENV)/.has-test
+	$(BIN)/python -m pytest $(TESTS)
+	GUESTPROF_ENGINE=python $(BIN)/python -m pytest $(TESTS)
+
+lint: $(VENV)/.has-test
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy --strict
+
+bench: $(VENV)/.has-bench
+	@$(BIN)/python --version
+	@printf '| what | figure | target |\n|---|---|---|\n'
+	@set -e; for name in $(BENCHMARKS); do GUESTPROF_ENGINE=native $(BIN)/python -m benchmarks.$$name; done
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+# What follows "has-" is the extra to install.
+$(VENV)/.has- $(VENV)/.has-test $(VENV)/.has-bench: $(BUILD_INPUTS) | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[$(subst $(VENV)/.has-,,$@)]'
+	@touch $@
