@@ -138,12 +138,14 @@ class Table:
             return [*figures, "", "", ""]
         return [*figures, self._amount(second), share(second, whole), f"{calls:,}"]
 
-    def _section(self, title: str, heads: list[str], rows: list[Row]) -> Iterator[str]:
+    def _section(
+        self, title: str, heads: list[str], rows: list[Row], subject: str = "routine"
+    ) -> Iterator[str]:
         yield ""
         yield self._styled(title, BOLD)
         if not rows:
             return
-        rows = [Row(heads, "routine", DIM), *rows]
+        rows = [Row(heads, subject, DIM), *rows]
         widths = [max(len(row.figures[column]) for row in rows) for column in range(len(heads))]
         for row in rows:
             cells = map(str.rjust, row.figures, widths)

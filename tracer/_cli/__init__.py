@@ -11,12 +11,17 @@ from collections.abc import Sequence
 from textwrap import indent
 from typing import Any, NoReturn
 
-from tracer._cli import demo
+from tracer._cli import convert, demo, diff, merge, show, top
 from tracer._cli.messages import complain
 from tracer._version import VERSION
 
 COMMANDS = {
     "demo": demo,
+    "show": show,
+    "top": top,
+    "convert": convert,
+    "merge": merge,
+    "diff": diff,
 }
 
 EXAMPLES = """\

@@ -26,3 +26,12 @@ def plain_warnings(about: str | None = None) -> Iterator[None]:
         yield
     for warning in caught or ():
         complain(f"warning: {about}: {warning.message}" if about else f"warning: {warning.message}")
+
+
+@contextmanager
+def blaming(name: str) -> Iterator[None]:
+    """Puts a file's name before the complaint of code that sees only its content."""
+    try:
+        yield
+    except ValueError as error:
+        raise ValueError(f"{name}: {error}") from None

@@ -19,9 +19,7 @@ from formats._files import FORMATS, Format, format_to_write
 from tracer._cli import values
 from tracer._cli.messages import plain_warnings, say
 from tracer._cli.progress import ProgressBar
-
-STANDARD = "-"
-"""In place of a file's name: standard input or output."""
+from tracer._cli.values import STANDARD
 
 _HOW_TO_OPEN = {
     "nps": "visualvm --openfile {}",

@@ -16,7 +16,7 @@ _PATIENCE = 0.4
 class ProgressBar:
     """Without a `total` the bar pulses. It leaves nothing on the screen."""
 
-    def __init__(self, description: str, total: int | None = None) -> None:
+    def __init__(self, description: str = "", total: int | None = None) -> None:
         self._display = _display() if sys.stderr.isatty() else None
         if self._display:
             self._task = self._display.add_task(printable(description), total=total)
@@ -29,6 +29,10 @@ class ProgressBar:
 
     def __exit__(self, *exception: object) -> None:
         self.hide()
+
+    def describe(self, description: str) -> None:
+        if self._display:
+            self._display.update(self._task, description=printable(description))
 
     def update(self, done: int) -> None:
         if self._display:

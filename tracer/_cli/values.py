@@ -4,6 +4,9 @@ import math
 from argparse import ArgumentTypeError
 from contextlib import suppress
 
+STANDARD = "-"
+"""In place of a file's name: standard input or output."""
+
 
 def count(text: str) -> int:
     with suppress(ValueError):
@@ -24,3 +27,9 @@ def setting(text: str) -> tuple[str, str]:
     if not (name and equals):
         raise ArgumentTypeError(f"{text!r} is not NAME=VALUE")
     return name, value
+
+
+def share(text: str) -> float:
+    if (number := percent(text)) > 100:
+        raise ArgumentTypeError(f"{text!r} is above 100 percent")
+    return number

@@ -1,0 +1,42 @@
+"""Write a profile in another format, for another viewer.
+
+The content of IN tells its format, and the suffix of OUT tells the one to write.
+"""
+
+import sys
+from argparse import ArgumentParser, Namespace
+
+import formats
+from tracer._cli.outputs import add_writer_arguments, announce, plan_outputs
+from tracer._cli.progress import ProgressBar
+from tracer._cli.views import add_view_arguments, read_view
+
+EXAMPLES = """\
+guestprof convert demo.nps demo.speedscope.json
+guestprof convert demo.guestprof worst.json --frames worst
+guestprof convert demo.nps old.nps --option dialect=squirreljme
+guestprof convert demo.nps - --format folded | sort
+"""
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add_view_arguments(
+        parser,
+        callers="reverse the trees: each routine, and under it those that called it",
+        threshold="fold frames under this share of their thread into <other>",
+    )
+    parser.add_argument("output", metavar="OUT", help="the file to write, or - for standard output")
+    add_writer_arguments(parser)
+
+
+def run(args: Namespace) -> int:
+    (output,) = plan_outputs([args.output], args, [args.profile, *args.symbols])
+    with ProgressBar() as bar:
+        snapshot = read_view(args, bar)
+        if args.callers:
+            snapshot = formats.callers(snapshot)
+        if args.threshold:
+            snapshot = formats.prune(snapshot, args.threshold)
+    output.save(snapshot)
+    announce([output], sys.stdout)
+    return 0

@@ -1,0 +1,72 @@
+"""The profiles and symbol files that a command reads."""
+
+import os
+import sys
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+
+import attrs
+
+import formats
+from formats import Limits, Snapshot
+from tracer._cli import values
+from tracer._cli.messages import plain_warnings
+from tracer._cli.progress import ProgressBar
+from tracer._cli.values import STANDARD
+from tracer._symbols import Symbols
+
+PROFILE_HELP = "a .nps, .guestprof, .folded or .jsonl file, or - for standard input"
+
+_LIMITS = list(attrs.fields_dict(Limits))
+
+
+def add_limit_argument(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--limit",
+        type=_limit,
+        action="append",
+        default=[],
+        metavar="NAME=N",
+        help=f"change a limit on what is read: {', '.join(_LIMITS)}",
+    )
+
+
+def add_symbols_argument(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--symbols",
+        action="append",
+        default=[],
+        metavar="FILE",
+        help="name guest addresses from this symbol file; may be repeated",
+    )
+
+
+def read_profile(name: str, args: Namespace, bar: ProgressBar) -> Snapshot:
+    bar.describe(f"Reading {name}")
+    if name == STANDARD and sys.stdin.isatty():
+        bar.hide()
+    return formats.load(sys.stdin.buffer if name == STANDARD else name, limits=_limits(args))
+
+
+def read_symbols(args: Namespace) -> Symbols | None:
+    with plain_warnings():
+        return Symbols.load(*args.symbols, limits=_limits(args)) if args.symbols else None
+
+
+def check_readable(names: list[str]) -> None:
+    """So that the last of many inputs does not fail after the others have been read."""
+    if names.count(STANDARD) > 1:
+        raise ValueError("standard input can be read only once")
+    for name in names:
+        if name != STANDARD:
+            os.stat(name)
+
+
+def _limits(args: Namespace) -> Limits:
+    return Limits(**dict(args.limit))
+
+
+def _limit(text: str) -> tuple[str, int]:
+    name, number = values.setting(text)
+    if name not in _LIMITS:
+        raise ArgumentTypeError(f"there is no limit {name!r}; choose from {', '.join(_LIMITS)}")
+    return name, values.count(number)

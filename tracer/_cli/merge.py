@@ -1,0 +1,42 @@
+"""Add up the profiles of several runs.
+
+Threads are joined by name. The inputs may come in any order, and may be merges themselves.
+They must share a unit and a clock rate, except that ns and us mix.
+"""
+
+import sys
+from argparse import ArgumentParser, Namespace
+
+import formats
+from formats import Snapshot
+from tracer._cli.inputs import PROFILE_HELP, add_limit_argument, check_readable, read_profile
+from tracer._cli.messages import blaming
+from tracer._cli.outputs import add_output_arguments, announce, plan_outputs
+from tracer._cli.progress import ProgressBar
+
+EXAMPLES = """\
+guestprof merge runs/*.guestprof -o all.guestprof
+guestprof merge monday.nps tuesday.nps -o both.nps -o both.html
+"""
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("profiles", nargs="+", metavar="IN", help=PROFILE_HELP)
+    add_output_arguments(parser, "the file to write", required=True)
+    add_limit_argument(parser)
+
+
+def run(args: Namespace) -> int:
+    check_readable(args.profiles)
+    outputs = plan_outputs(args.output, args, args.profiles)
+    so_far: list[Snapshot] = []  # Only the sum is kept, so memory does not grow with the inputs.
+    with ProgressBar(total=len(args.profiles)) as bar:
+        for done, name in enumerate(args.profiles):
+            bar.update(done)
+            snapshot = read_profile(name, args, bar)
+            with blaming(name):
+                so_far = [formats.merge([*so_far, snapshot])]
+    for output in outputs:
+        output.save(so_far[0])
+    announce(outputs, sys.stdout)
+    return 0

@@ -1,0 +1,81 @@
+"""What `--json` prints. A tree is a flat list, so that no reader overflows on a deep one."""
+
+import json
+import sys
+from collections.abc import Iterator
+from typing import TypeAlias
+
+import attrs
+
+from formats import Change, FrameLocation, HotSpot, ProfiledFrame, Snapshot, ThreadTree
+from tracer._cli.figures import Caller, total_time, working
+
+Record: TypeAlias = dict[str, object]
+
+_FRAME_FIGURES = (
+    "depth", "calls", "total_time", "self_time", "total_cpu_time", "self_cpu_time", "min_time",
+    "max_time",
+)  # fmt: skip
+
+
+def print_json(record: Record) -> None:
+    sys.stdout.writelines(_pieces(record))
+    sys.stdout.write("\n")
+
+
+def summary(snapshot: Snapshot, budget: int | None) -> Record:
+    work, video = total_time(working(snapshot)), None
+    if frames := snapshot.video_frames:
+        video = {
+            name: getattr(frames, name) for name in ("first", "min", "mean", "p99", "max", "worst")
+        }
+        video |= {"count": len(frames), "budget": budget}
+        video["overruns"] = None if budget is None else frames.overruns(budget)
+    return {
+        **clock(snapshot),
+        "sampled": snapshot.sampled,
+        "total_time": work,
+        "idle_time": total_time(snapshot) - work,
+        "notices": dict(snapshot.notices),
+        "video_frames": video,
+    }
+
+
+def clock(snapshot: Snapshot) -> Record:
+    return {"unit": snapshot.unit, "ticks_per_second": snapshot.ticks_per_second}
+
+
+def thread(tree: ThreadTree) -> Record:
+    frames = map(_frame, tree.walk(), tree.parents)
+    return {"name": tree.name, "total_time": tree.total_time, "frames": frames}
+
+
+def routine(row: HotSpot | Caller | Change) -> Record:
+    figures = row._asdict()
+    return _location(figures.pop("location")) | figures
+
+
+def _frame(frame: ProfiledFrame, parent: int) -> Record:
+    figures = {name: getattr(frame, name) for name in _FRAME_FIGURES}
+    return _location(frame.location) | {"parent": parent if parent >= 0 else None} | figures
+
+
+def _location(location: FrameLocation) -> Record:
+    return {"name": str(location), **attrs.asdict(location, recurse=False)}
+
+
+def _pieces(value: object) -> Iterator[str]:
+    """JSON in which an iterator is an array that is never held whole, with an item a line."""
+    if isinstance(value, Iterator):
+        yield "["
+        for index, item in enumerate(value):
+            yield ",\n" if index else "\n"
+            yield from _pieces(item)
+        yield "]"
+    elif isinstance(value, dict) and any(isinstance(item, Iterator) for item in value.values()):
+        for index, (key, item) in enumerate(value.items()):
+            yield f"{', ' if index else '{'}{json.dumps(key)}: "
+            yield from _pieces(item)
+        yield "}"
+    else:
+        yield json.dumps(value)

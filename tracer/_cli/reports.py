@@ -1,0 +1,40 @@
+"""The options of the commands that print a report."""
+
+import sys
+from argparse import ArgumentParser, Namespace
+
+from formats import Snapshot
+from formats._text import wants_colour
+from tracer._cli import values
+from tracer._cli.tables import Tables
+
+ROWS = 15
+
+
+def add_report_arguments(parser: ArgumentParser, rows: str) -> None:
+    parser.add_argument(
+        "-n",
+        "--rows",
+        type=values.count,
+        metavar="N",
+        help=f"list at most N {rows} (default: {ROWS}, or all with --json)",
+    )
+    parser.add_argument("--json", action="store_true", help="print JSON, for other programs")
+
+
+def add_budget_argument(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--budget",
+        type=values.count,
+        metavar="TICKS",
+        help="list the video frames with more work than this, in the profile's unit",
+    )
+
+
+def check_budget(snapshot: Snapshot, args: Namespace) -> None:
+    if args.budget and not snapshot.video_frames:
+        raise ValueError(f"{args.profile}: the profile has no video frames to hold to a budget")
+
+
+def tables_of(snapshot: Snapshot) -> Tables:
+    return Tables(snapshot, colour=wants_colour(sys.stdout))

@@ -1,0 +1,55 @@
+"""Print a profile's call trees and hot spots."""
+
+import sys
+from argparse import ArgumentParser, Namespace
+
+import formats
+from formats._text import print_lines
+from tracer._cli import figures, records, reports
+from tracer._cli.progress import ProgressBar
+from tracer._cli.views import add_view_arguments, read_view
+
+EXAMPLES = """\
+guestprof show demo.nps
+guestprof show demo.nps --focus update --fold-recursion
+guestprof show demo.guestprof --frames worst --budget 20000
+"""
+
+_THRESHOLD = 0.5
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    reports.add_report_arguments(parser, "hot spots")
+    reports.add_budget_argument(parser)
+    add_view_arguments(
+        parser,
+        callers="reverse the trees: each routine, and under it those that called it",
+        threshold=f"sum up frames under this share of their thread (default: {_THRESHOLD},"
+        " or 0 with --json)",
+    )
+
+
+def run(args: Namespace) -> int:
+    with ProgressBar() as bar:
+        snapshot = read_view(args, bar)
+        reports.check_budget(snapshot, args)
+        # Hot spots are of the profile as it is: reversing and pruning both move self time.
+        shown = formats.callers(snapshot) if args.callers else snapshot
+        if args.json:
+            shown = formats.prune(shown, args.threshold) if args.threshold else shown
+            record = records.summary(shown, args.budget)
+            record["hot_spots"] = map(records.routine, figures.hot_spots(snapshot)[: args.rows])
+            record["threads"] = map(records.thread, shown.threads)
+            bar.hide()
+            records.print_json(record)
+        else:
+            tables = reports.tables_of(shown)
+            lines = [
+                *tables.overview(args.budget),
+                *tables.call_trees(_THRESHOLD if args.threshold is None else args.threshold),
+                *reports.tables_of(snapshot).hot_spots(args.rows or reports.ROWS),
+                *tables.notices(),
+            ]
+            bar.hide()
+            print_lines(iter(lines), sys.stdout)
+    return 0

@@ -1,0 +1,90 @@
+"""The options that choose a part of a profile or reshape it."""
+
+import re
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+
+import formats
+from formats import Snapshot
+from tracer._cli import values
+from tracer._cli.inputs import (
+    PROFILE_HELP,
+    add_limit_argument,
+    add_symbols_argument,
+    read_profile,
+    read_symbols,
+)
+from tracer._cli.messages import blaming, complain
+from tracer._cli.progress import ProgressBar
+from tracer._symbols import Symbols
+
+_WORST = "worst"
+
+
+def add_view_arguments(parser: ArgumentParser, *, callers: str, threshold: str) -> None:
+    """Adds the input too. Each command applies `--callers` and `--threshold` in its own way."""
+    parser.add_argument("profile", metavar="IN", help=PROFILE_HELP)
+    add_limit_argument(parser)
+    add_symbols_argument(parser)
+    views = parser.add_argument_group("views, which apply in this order")
+    views.add_argument(
+        "--frames",
+        type=_video_frames,
+        metavar="RANGE",
+        help=f"only these video frames: 7, 10-20 or {_WORST}; needs a timeline",
+    )
+    threads = views.add_mutually_exclusive_group()
+    threads.add_argument("--thread", metavar="NAME", help="only this thread")
+    threads.add_argument("--merge-threads", action="store_true", help="one tree for all threads")
+    views.add_argument(
+        "--fold-helpers",
+        action="append",
+        default=[],
+        metavar="PATTERN",
+        help="give these routines' time to their callers; may be repeated",
+    )
+    views.add_argument(
+        "--focus", metavar="PATTERN", help="these routines and their callees, at the top level"
+    )
+    views.add_argument(
+        "--fold-recursion", action="store_true", help="fold recursion into the outermost call"
+    )
+    views.add_argument("--callers", action="store_true", help=callers)
+    views.add_argument("--threshold", type=values.share, metavar="PERCENT", help=threshold)
+
+
+def read_view(args: Namespace, bar: ProgressBar) -> Snapshot:
+    symbols = read_symbols(args)
+    snapshot = read_profile(args.profile, args, bar)
+    bar.describe(f"Working on {args.profile}")
+    with blaming(args.profile):
+        if args.frames == _WORST:  # Without video frames, video_range says what is missing.
+            frames = snapshot.video_frames
+            snapshot = formats.video_range(snapshot, frames.worst if frames else 0)
+        elif args.frames:
+            snapshot = formats.video_range(snapshot, *args.frames)
+        if symbols is not None:
+            snapshot = formats.rename(snapshot, symbols)
+            _warn_if_useless(symbols, snapshot, args.profile)
+        if args.thread is not None:
+            snapshot = formats.only_thread(snapshot, args.thread)
+        if args.merge_threads:
+            snapshot = formats.merge_threads(snapshot)
+        if args.fold_helpers:
+            snapshot = formats.fold_helpers(snapshot, *args.fold_helpers)
+        if args.focus is not None:
+            snapshot = formats.focus(snapshot, args.focus)
+        return formats.fold_recursion(snapshot) if args.fold_recursion else snapshot
+
+
+def _warn_if_useless(symbols: Symbols, snapshot: Snapshot, name: str) -> None:
+    places = {(at.address, at.bank) for tree in snapshot.threads for at in tree.locations}
+    if not any(address is not None and symbols.name_at(address, bank) for address, bank in places):
+        complain(f"warning: {name}: no frame has an address that the symbols name")
+
+
+def _video_frames(text: str) -> str | tuple[int, int]:
+    if text == _WORST:
+        return text
+    if match := re.fullmatch(r"(\d+)(?:-(\d+))?", text):
+        return int(match[1]), int(match[2] or match[1])
+    raise ArgumentTypeError(f"{text!r} is not a range such as 7, 10-20 or {_WORST}")
