@@ -17,3 +17,8 @@ def clock():
 @pytest.fixture
 def profiler(clock):
     return tracer.Profiler(clock)
+
+
+@pytest.fixture
+def in_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)

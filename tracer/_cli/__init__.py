@@ -11,12 +11,14 @@ from collections.abc import Sequence
 from textwrap import indent
 from typing import Any, NoReturn
 
-from tracer._cli import convert, demo, diff, merge, show, top
+from tracer._cli import convert, demo, diff, emulate, merge, run, show, top
 from tracer._cli.messages import complain
 from tracer._version import VERSION
 
 COMMANDS = {
     "demo": demo,
+    "run": run,
+    "emulate": emulate,
     "show": show,
     "top": top,
     "convert": convert,
@@ -30,22 +32,30 @@ guestprof convert demo.nps demo.html    # a report for a browser
 guestprof show --help                   # the options of one command
 """
 
-_BAD_INPUT, _INTERRUPTED, _PIPE_CLOSED = 2, 130, 141
+_BAD_INPUT, _PIPE_CLOSED = 2, 141
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    for name, mode in ("stdin", "r"), ("stdout", "w"), ("stderr", "w"):
+        if getattr(sys, name) is None:  # The shell closed it, as with >&-.
+            setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115
     try:
         args = build_parser().parse_args(argv)
         status: int = COMMANDS[args.command].run(args)
-        if sys.stdout and not sys.stdout.closed:
-            sys.stdout.flush()
+        sys.stdout.flush()
     except KeyboardInterrupt:
-        return _INTERRUPTED
+        # Python then ends by SIGINT, which tells a shell to stop the script or loop around us.
+        sys.excepthook = lambda *exception: None
+        raise
     except BrokenPipeError:
         _discard_output()
         return _PIPE_CLOSED
     except OSError as error:
-        complain(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+        complain(
+            f"{error.filename}: {error.strerror}"
+            if error.filename
+            else error.strerror or str(error)
+        )
         _discard_output()
         return _BAD_INPUT
     except (ValueError, MemoryError) as error:
@@ -81,6 +91,10 @@ class _Parser(ArgumentParser):
             allow_abbrev=False,  # A new flag must not break an old command line.
             **options,
         )
+
+    def exit(self, status: int = 0, message: str | None = None) -> NoReturn:
+        sys.stdout.flush()  # So that `main` learns of a closed pipe after --help too.
+        super().exit(status, message)
 
     def error(self, message: str) -> NoReturn:
         raise ValueError(f"{message} (see {self.prog} --help)")

@@ -33,3 +33,17 @@ def share(text: str) -> float:
     if (number := percent(text)) > 100:
         raise ArgumentTypeError(f"{text!r} is above 100 percent")
     return number
+
+
+def rate(text: str) -> float:
+    with suppress(ValueError):
+        if 0 < (number := float(text)) < math.inf:
+            return number
+    raise ArgumentTypeError(f"{text!r} is not a number above 0")
+
+
+def address(text: str) -> int:
+    with suppress(ValueError):
+        if 0 <= (number := int(text.replace("$", "0x", 1), 0)) <= 0xFFFF:
+            return number
+    raise ArgumentTypeError(f"{text!r} is not an address from 0 to 0xFFFF, such as 0x200 or $200")

@@ -2,7 +2,7 @@
 
 import os
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, BinaryIO
 
 from py65.devices import mpu65c02, mpu6502
@@ -13,6 +13,8 @@ from tracer._mos6502.sim65 import FIRST_SERVICE, Exit, Services
 MEMORY = 0x10000
 _SIM65 = struct.Struct("<5sBBBHH")
 _BRK, _RTS = 0x00, 0x60
+_TRUE_CYCLES = {0xCE: 6, 0x80: 2}
+"""py65 has too few for DEC absolute, and for the 65C02's BRA, to which taking it adds one."""
 
 
 class _Stuck(Exception):
@@ -30,6 +32,7 @@ class Machine:
             self._illegal if mnemonic == "???" else handler
             for handler, (mnemonic, _) in zip(self.mpu.instruct, self.mpu.disassemble, strict=True)
         ]
+        self.mpu.cycletime = [_TRUE_CYCLES.get(*entry) for entry in enumerate(self.mpu.cycletime)]
         self._brk, self.mpu.instruct[_BRK] = self.mpu.instruct[_BRK], self._checked_brk
 
     def run(self, until: int) -> str | None:
@@ -66,9 +69,10 @@ def load_image(
     streams: Callable[[int], BinaryIO],
     load_at: int | None = None,
     start: int | None = None,
-    cmos: bool = False,
+    cmos: bool | None = None,
+    arguments: Sequence[str] = (),
 ) -> Machine:
-    """A sim65 image, which gets `streams` 0 to 2, or a raw one.
+    """A sim65 image, which gets `streams` 0 to 2 and `arguments`, or a raw one.
 
     A raw image starts at `start`, or else at its reset vector if it holds one, or at `load_at`.
     Without `load_at` it must be a ROM that ends with the vectors.
@@ -83,10 +87,15 @@ def load_image(
     if image.startswith(b"sim65"):
         if len(image) < _SIM65.size:
             raise refuse("its sim65 header is cut short")
+        if load_at is not None:
+            raise refuse("a sim65 image has its own load address")
         _, version, cpu, stack_pointer, load_at, entry = _SIM65.unpack_from(image)
         if version != 2 or cpu > 1:
             raise refuse(f"sim65 version {version}, CPU {cpu}: only version 2 with CPU 0 or 1 runs")
-        image, start, cmos = image[_SIM65.size :], entry if start is None else start, cpu == 1
+        image, start = image[_SIM65.size :], entry if start is None else start
+        cmos = cpu == 1 if cmos is None else cmos
+    elif arguments:
+        raise refuse("only a sim65 image takes arguments")
     if not image:
         raise refuse("it holds no code")
     base = MEMORY - len(image) if load_at is None else load_at
@@ -94,9 +103,12 @@ def load_image(
         raise refuse("it does not fit in the 6502's 64 KB")
     if start is None and base + len(image) < MEMORY:
         start = base
-    machine = Machine(image, base, start, cmos)
+    machine = Machine(image, base, start, bool(cmos))
     if load_at is None and machine.mpu.pc < base:
         raise refuse("it is no sim65 image, nor a ROM that holds its reset address; give --load")
     if stack_pointer is not None:
-        machine.services = Services(machine.mpu, stack_pointer, os.fspath(path), streams)
+        argv = [os.fsencode(argument) + b"\0" for argument in (path, *arguments)]
+        if base + len(image) + sum(len(argument) + 2 for argument in argv) > FIRST_SERVICE:
+            raise refuse("it and its arguments do not fit below sim65's services")
+        machine.services = Services(machine.mpu, stack_pointer, argv, streams)
     return machine

@@ -1,6 +1,5 @@
 """The host services that cc65's sim6502 target calls. A guest gets no access to files."""
 
-import os
 from collections.abc import Callable
 from typing import Any, BinaryIO
 
@@ -18,10 +17,11 @@ class Services:
     """The last argument and the result are in A and X. The other arguments are on the C stack."""
 
     def __init__(
-        self, mpu: Any, stack_pointer: int, name: str, streams: Callable[[int], BinaryIO]
+        self, mpu: Any, stack_pointer: int, argv: list[bytes], streams: Callable[[int], BinaryIO]
     ) -> None:
+        """Each of `argv` ends in a zero byte."""
         self._mpu, self._stack_pointer = mpu, stack_pointer
-        self._name, self._streams = os.fsencode(name)[-255:] + b"\0", streams
+        self._argv, self._streams = argv, streams
         in_order = self._open, self._close, self._read, self._write, self._args, self._exit
         self._by_address = dict(enumerate(in_order, FIRST_SERVICE))
         for address in self._by_address:
@@ -56,12 +56,14 @@ class Services:
         return count
 
     def _args(self, argv_variable: int) -> int:
-        """Puts an argv of just the program's name on the C stack."""
-        argv, name = self._move_stack(-4), self._move_stack(-len(self._name))
-        self._store(argv, _word(name) + _word(0))
-        self._store(name, self._name)
-        self._store(argv_variable, _word(argv))
-        return 1
+        """Puts argv and its strings on the C stack, and gives argc."""
+        table, pointers = self._move_stack(-2 * (len(self._argv) + 1)), []
+        for argument in self._argv:
+            pointers.append(self._move_stack(-len(argument)))
+            self._store(pointers[-1], argument)
+        self._store(table, b"".join(map(_word, [*pointers, 0])))
+        self._store(argv_variable, _word(table))
+        return len(self._argv)
 
     def _exit(self, status: int) -> int:
         raise Exit(status & 0xFF)

@@ -1,0 +1,152 @@
+"""Puts decorators on a program's functions as it loads them, without touching its files.
+
+A decorator is added to the `def` itself, so it is there before any table, subclass or
+`from m import f` takes the function. What has no `def` in its module is replaced afterwards.
+"""
+
+import ast
+import builtins
+import inspect
+import sys
+import threading
+from collections.abc import Callable, Container, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from importlib.machinery import ModuleSpec, SourceFileLoader
+from types import CodeType, ModuleType
+from typing import Any, cast
+
+from tracer._cli.targets import Target, attribute, definitions, no_match
+from tracer._profiler import Profiler
+
+_DECORATORS = "__guestprof_decorators__"
+"""A built-in name, so that a module's own names stay as they were."""
+
+
+class Abandoned(BaseException):
+    """Unwinds a program that is not worth running on, past its `except Exception`."""
+
+
+class Instrumenter:
+    """A finder for `sys.meta_path`, so a module is imported only when the program imports it."""
+
+    def __init__(self, targets: Sequence[Target], profiler: Profiler) -> None:
+        self._targets, self._profiler = targets, profiler
+        self._applied: set[Target] = set()
+        self._seen: set[str] = set()
+        self._errors: list[str] = []
+
+    def install(self) -> None:
+        if not self._targets:
+            return
+        setattr(builtins, _DECORATORS, [partial(self._decorated, t) for t in self._targets])
+        sys.meta_path.insert(0, self)
+        for name in self._modules() & sys.modules.keys() - {"__main__"}:
+            self._seen.add(name)
+            self._replace_the_rest(name, sys.modules[name], ())
+
+    def problems(self) -> list[str]:
+        """What has gone wrong by the end of the program."""
+        return self._errors or [
+            no_match(f"the program never imported {name!r}", name, list(sys.modules))
+            for name in sorted(self._modules() - self._seen)
+        ]
+
+    def compile_main(self, names: Container[str], source: bytes | str, path: str) -> CodeType:
+        """The main module runs until the end, so only a `def` can be traced in it."""
+        tree = _parsed(source, path)
+        known = self._add_decorators(tree, names)
+        for target in self._targets:
+            if target.module in names:
+                self._seen.add(target.module)
+                with self._blaming(target):
+                    if target.qualname not in known:
+                        raise ValueError(no_match("no such function", target.qualname, known))
+        return compile(tree, path, "exec", dont_inherit=True)
+
+    def find_spec(
+        self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
+        if name not in self._modules():
+            return None
+        for finder in sys.meta_path[sys.meta_path.index(self) + 1 :]:
+            if hasattr(finder, "find_spec") and (spec := finder.find_spec(name, path, target)):
+                if spec.loader:
+                    spec.loader = Loader(spec.loader, partial(self._execute, name))  # type: ignore[assignment]
+                return spec
+        return None
+
+    def _modules(self) -> set[str]:
+        return {target.module for target in self._targets}
+
+    def _execute(self, name: str, loader: Any, module: ModuleType) -> None:
+        self._seen.add(name)
+        known: list[str] = []
+        if type(loader) is SourceFileLoader:
+            tree = _parsed(loader.get_data(loader.path), loader.path)
+            known = self._add_decorators(tree, [name])
+            exec(compile(tree, loader.path, "exec", dont_inherit=True), vars(module))
+        else:
+            loader.exec_module(module)
+        self._replace_the_rest(name, sys.modules.get(name, module), known)
+
+    def _add_decorators(self, tree: ast.Module, modules: Container[str]) -> list[str]:
+        """Gives the names of all the functions that `tree` defines."""
+        found = list(definitions(tree))
+        for qualname, node in found:
+            for index, target in enumerate(self._targets):
+                if target.module in modules and target.qualname == qualname:
+                    decorator = ast.parse(f"{_DECORATORS}[{index}]", mode="eval").body
+                    for part in ast.walk(decorator):
+                        ast.copy_location(part, node)
+                    node.decorator_list.append(decorator)  # The last is the innermost.
+        return [qualname for qualname, _ in found]
+
+    def _replace_the_rest(self, name: str, module: ModuleType, known: Sequence[str]) -> None:
+        for target in self._targets:
+            defined = target.qualname in known
+            if target.module != name or (defined and "<locals>" in target.qualname):
+                continue
+            # A def may be in a branch that was not taken, or give way to a version in C.
+            overridden = inspect.isbuiltin(getattr(module, target.qualname, None))
+            if overridden or not (defined and target in self._applied):
+                with self._blaming(target):
+                    owner, last, value = attribute(module, target.qualname, known)
+                    setattr(owner, last, target.decorator(self._profiler)(value))
+
+    def _decorated(self, target: Target, function: object) -> object:
+        self._applied.add(target)
+        with self._blaming(target):
+            return target.decorator(self._profiler)(function)
+        return function
+
+    @contextmanager
+    def _blaming(self, target: Target) -> Iterator[None]:
+        try:
+            yield
+        except (ValueError, TypeError, AttributeError) as error:
+            self._errors.append(f"{target}: {error}")
+            # Ending any other thread would leave the program waiting for it.
+            if threading.current_thread() is threading.main_thread():
+                raise Abandoned from None
+
+
+class Loader:
+    """Stands in for a module's own loader until the module runs."""
+
+    def __init__(self, own: Any, execute: Callable[[Any, ModuleType], None]) -> None:
+        self.own, self._execute = own, execute
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.own, name)
+
+    def exec_module(self, module: ModuleType) -> None:
+        module.__loader__ = self.own
+        if module.__spec__:
+            module.__spec__.loader = self.own
+        self._execute(self.own, module)
+
+
+def _parsed(source: bytes | str, path: str) -> ast.Module:
+    """`ast.parse` would put a frame of its own in the traceback of a syntax error."""
+    return cast(ast.Module, compile(source, path, "exec", ast.PyCF_ONLY_AST, dont_inherit=True))

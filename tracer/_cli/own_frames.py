@@ -1,0 +1,58 @@
+"""Takes guestprof's own frames out of a program's tracebacks and samples."""
+
+import os
+import sys
+from collections.abc import Container
+from pathlib import Path
+from traceback import walk_stack
+from types import TracebackType
+
+from formats import FrameLocation, Snapshot, ThreadTree
+from formats._forest import ROOT, Forest
+from formats._reshape import Keep, in_place, reshaped
+from formats._views import with_threads
+
+_PACKAGE = f"{Path(__file__).parent.parent}{os.sep}"
+_STARTING = FrameLocation("", "<guestprof>")
+
+
+def strip_traceback(error: BaseException) -> None:
+    """Python hides importlib's frames itself, unless one of ours is among them."""
+    pending: list[BaseException | None] = [error]
+    seen = set()
+    while pending:
+        if (each := pending.pop()) is None or id(each) in seen:
+            continue
+        seen.add(id(each))
+        pending += [each.__cause__, each.__context__]
+        pending += each.exceptions if isinstance(each, BaseExceptionGroup) else []
+        entries, entry = [], each.__traceback__
+        while entry:
+            if not entry.tb_frame.f_code.co_filename.startswith((_PACKAGE, "<frozen importlib.")):
+                entries.append(entry)
+            entry = entry.tb_next
+        kept: TracebackType | None = None
+        for entry in reversed(entries):
+            entry.tb_next, kept = kept, entry
+        each.__traceback__ = kept
+
+
+def launching_files() -> set[str]:
+    """The files of the frames that led here, such as the `guestprof` script."""
+    return {frame.f_code.co_filename for frame, _ in walk_stack(sys._getframe())}
+
+
+def strip_samples(snapshot: Snapshot, launchers: Container[str]) -> Snapshot:
+    """Our frames give their time to their caller, or to <guestprof> if they have none."""
+
+    def place(forest: Forest, tree: ThreadTree, row: int, parent: int) -> tuple[int, Keep]:
+        if forest.locations[parent] is _STARTING:
+            parent = forest.parents[parent]
+        file = tree.locations[row].file or ""
+        if not (file.startswith(_PACKAGE) or file in launchers):
+            return in_place(forest, tree, row, parent)
+        if forest.parents[parent] == ROOT and tree.self_times[row]:
+            return forest.child(parent, _STARTING), Keep.TIME
+        return parent, Keep.TIME
+
+    return with_threads(snapshot, (reshaped(tree, place) for tree in snapshot.threads))

@@ -1,0 +1,113 @@
+"""Runs a script or a module in this process, as `python` would."""
+
+import atexit
+import builtins
+import importlib.util
+import os
+import pkgutil
+import sys
+import threading
+from collections.abc import Sequence
+from importlib.machinery import SourceFileLoader
+from pathlib import Path
+from types import CodeType, ModuleType
+from typing import Any
+
+from tracer._cli.instrument import Instrumenter, Loader
+from tracer._cli.own_frames import strip_traceback
+from tracer._cli.targets import no_match
+
+
+class NotRunnable(ValueError):
+    """Unlike any other error from `run`, this is not the program's own."""
+
+
+class Script:
+    def __init__(self, argv: Sequence[str]) -> None:
+        self._argv, self._source = list(argv), Path(argv[0]).read_bytes()
+        self.path: str | None = os.path.join(os.getcwd(), argv[0])
+        self.folder = os.path.dirname(os.path.realpath(argv[0]))
+
+    def run(self, instrumenter: Instrumenter) -> None:
+        path = str(self.path)
+        sys.argv = self._argv
+        main = _new_main(
+            __file__=path, __cached__=None, __loader__=SourceFileLoader("__main__", path)
+        )
+        names = {"__main__", Path(path).stem} if path.endswith(".py") else {"__main__"}
+        exec(instrumenter.compile_main(names, self._source, path), vars(main))
+
+
+class Module:
+    def __init__(self, argv: Sequence[str]) -> None:
+        self._name, *self._arguments = argv
+        self.path: str | None = None
+        """Known once its packages have been imported, which is part of the run."""
+        self.folder = os.getcwd()
+
+    def run(self, instrumenter: Instrumenter) -> None:
+        sys.argv = ["-m", *self._arguments]
+        main = _new_main()
+        spec = _find(self._name)
+        if spec.submodule_search_locations is not None:
+            spec = _find(f"{self._name}.__main__")
+        if isinstance(spec.loader, Loader):
+            spec.loader = spec.loader.own
+        self.path = sys.argv[0] = spec.origin
+        vars(main).update(
+            __file__=spec.origin,
+            __cached__=spec.cached,
+            __loader__=spec.loader,
+            __package__=spec.parent,
+            __spec__=spec,
+        )
+        source = spec.loader.get_source(spec.name)
+        code: CodeType | None = (
+            spec.loader.get_code(spec.name)
+            if source is None
+            else instrumenter.compile_main({"__main__", spec.name}, source, spec.origin)
+        )
+        if code is None:
+            raise NotRunnable(f"{spec.name}: it has no Python code to run")
+        exec(code, vars(main))
+
+
+def report(error: BaseException) -> int:
+    """Prints what Python prints for the exception that ends a program, and gives the status."""
+    if not isinstance(error, SystemExit):
+        strip_traceback(error)
+        sys.excepthook(type(error), error, error.__traceback__)
+    elif isinstance(error.code, int | None):
+        return error.code or 0
+    else:
+        print(error.code, file=sys.stderr)
+    return 1
+
+
+def wind_down() -> None:
+    """What Python does after the main module. It offers no public way to do either step."""
+    try:
+        threading._shutdown()  # type: ignore[attr-defined]
+    except BaseException as error:  # As for Python, Ctrl-C here only ends the wait.
+        report(error)
+    atexit._run_exitfuncs()
+
+
+def _new_main(**names: object) -> ModuleType:
+    main = sys.modules["__main__"] = ModuleType("__main__")
+    vars(main).update(names, __builtins__=builtins)
+    return main
+
+
+def _find(name: str) -> Any:
+    """Imports each package around `name`, so that only a missing one is our error."""
+    found, places = "", None
+    for part in name.split("."):
+        if found:
+            places = getattr(importlib.import_module(found), "__path__", [])
+        prefix = f"{found}." if found else ""
+        found = prefix + part
+        if not part or places == [] or not (spec := importlib.util.find_spec(found)):
+            names = (module.name for module in pkgutil.iter_modules(places, prefix))
+            raise NotRunnable(no_match(f"there is no module {found!r}", found, names))
+    return spec

@@ -1,0 +1,92 @@
+"""One profiled run of a Python program, from its first import to the saved profile."""
+
+import atexit
+import os
+import sys
+from collections.abc import Sequence
+from importlib.util import find_spec
+
+from tracer._cli.instrument import Abandoned, Instrumenter
+from tracer._cli.last_word import LastWord
+from tracer._cli.messages import complain
+from tracer._cli.namesakes import ProgramImports
+from tracer._cli.outputs import Output, protect
+from tracer._cli.own_frames import launching_files, strip_samples
+from tracer._cli.program import Module, NotRunnable, Script, report, wind_down
+from tracer._cli.recording import Recording
+from tracer._cli.targets import Target
+from tracer._samplers import StackSampler
+
+
+class Supervisor:
+    def __init__(
+        self,
+        program: Script | Module,
+        targets: Sequence[Target],
+        outputs: Sequence[Output],
+        sample: bool,
+    ) -> None:
+        self._program, self._targets, self._outputs = program, targets, outputs
+        self._recording = Recording("wall", outputs, in_order=not sample)
+        profiler = self._recording.profiler
+        self._instrumenter = Instrumenter(targets, profiler)
+        self._sampler = StackSampler(profiler=profiler if targets else None) if sample else None
+        self._launchers = launching_files()
+        self._stderr = sys.stderr
+        self._imports = ProgramImports(program.folder)
+        self._abandoned = False
+        self._problems: list[str] = []
+
+    def run(self) -> int:
+        """Gives the program's exit status."""
+        self._warn_of_missing_modules()
+        last_word = LastWord(self._save)
+        atexit.register(self._stop)  # The first to be registered runs after all the program's.
+        status, interrupted = 0, False
+        try:
+            if self._sampler:
+                self._sampler.start()
+            self._instrumenter.install()
+            self._program.run(self._instrumenter)
+        except NotRunnable:
+            raise
+        except Abandoned:
+            self._abandoned = True
+        except BaseException as error:
+            status, interrupted = report(error), type(error) is KeyboardInterrupt
+        wind_down()
+        last_word.say()
+        if self._problems and not status:
+            raise ValueError("; ".join(self._problems))
+        for problem in self._problems:  # The program's own failure may well be their cause.
+            complain(problem)
+        if interrupted:
+            raise KeyboardInterrupt
+        return status
+
+    def _warn_of_missing_modules(self) -> None:
+        """It is too early for an error, since the program may yet add to `sys.path`."""
+        for name in dict.fromkeys(target.module.partition(".")[0] for target in self._targets):
+            if name and name not in sys.modules and not find_spec(name):
+                complain(f"warning: there is no module {name!r} on sys.path so far")
+
+    def _stop(self) -> None:
+        if self._sampler:
+            self._sampler.stop()
+        self._recording.close()
+
+    def _save(self) -> None:
+        self._problems = self._instrumenter.problems()
+        sys.stderr = open(os.devnull, "w") if self._stderr.closed else self._stderr  # noqa: SIM115
+        self._imports.undo()
+        self._stop()
+        if self._abandoned:
+            return
+        if self._program.path:
+            protect(self._program.path, self._outputs)
+        if self._sampler:
+            snapshot = strip_samples(self._sampler.snapshot(), self._launchers)
+        else:
+            snapshot = self._recording.profiler.snapshot()
+        self._recording.save(snapshot)
+        self._recording.report(snapshot, sys.stderr)
