@@ -1,0 +1,23 @@
+"""How much longer the command takes to start than Python itself."""
+
+import subprocess
+import sys
+from functools import partial
+from pathlib import Path
+
+from benchmarks.harness import best_times, row
+
+
+def main() -> None:
+    commands = {
+        "python": [sys.executable, "-c", "pass"],
+        "guestprof": [Path(sys.executable).with_name("guestprof"), "--version"],
+    }
+    run = partial(subprocess.run, check=True, stdout=subprocess.DEVNULL)
+    best = best_times({name: partial(run, command) for name, command in commands.items()})
+    added = best["guestprof"] - best["python"]
+    row("`guestprof --version`, ms more than bare Python", added * 1000, at_most=150)
+
+
+if __name__ == "__main__":
+    main()
