@@ -1,0 +1,85 @@
+"""What the report's script is told of a snapshot."""
+
+from collections.abc import Sequence
+from operator import sub
+
+from formats._excerpt import video_range
+from formats._location import IDLE, FrameLocation
+from formats._names import distinct_names, numbered, printable, without_repeats, word
+from formats._notices import describe
+from formats._snapshot import Snapshot
+from formats._tree import NO_TIME, ThreadTree
+from formats._units import NANOSECONDS
+from formats._video import VideoFrames
+
+
+def content(snapshot: Snapshot, timeline: bool) -> dict[str, object]:
+    """JSON's types and columns. A thread's `routines` are indexes into `names` and `places`."""
+    worst_trees, why_not = _worst_frame(snapshot, timeline)
+    trees = (*snapshot.threads, *worst_trees)
+    locations, numbers = numbered(tree.locations for tree in trees)
+    threads = list(map(_thread, trees, numbers))
+    count, frames = len(snapshot.threads), snapshot.video_frames
+    return {
+        "unit": printable(snapshot.unit),
+        "nanosecondsPerTick": NANOSECONDS.get(snapshot.unit),
+        "ticksPerSecond": snapshot.ticks_per_second,
+        "sampled": snapshot.sampled,
+        "startedMs": snapshot.started_ms,
+        "notices": [printable(describe(*notice)) for notice in snapshot.notices.items()],
+        "names": distinct_names(locations, word),
+        "places": list(map(_place, locations)),
+        "threadNames": without_repeats(word(tree.name) for tree in snapshot.threads),
+        "threads": threads[:count],
+        "video": _video(frames) if frames else None,
+        "worstFrame": {"threads": threads[count:], "whyNot": why_not},
+    }
+
+
+def _worst_frame(snapshot: Snapshot, timeline: bool) -> tuple[Sequence[ThreadTree], str | None]:
+    """The trees of the video frame with the most work, or else why there are none."""
+    if not (timeline and snapshot.video_frames):
+        return (), "it was left out of this report"
+    try:
+        return video_range(snapshot, snapshot.video_frames.worst).threads, None
+    except ValueError as error:
+        return (), str(error)
+
+
+def _thread(tree: ThreadTree, routines: list[int]) -> dict[str, object]:
+    slept = tree.total_cpu_times != tree.total_times
+    timed = max(tree.max_times, default=NO_TIME) != NO_TIME
+    return {
+        "idle": tree.name == IDLE,
+        "time": tree.total_time,
+        "cpuTime": tree.total_cpu_time,
+        "routines": routines,
+        "depths": tree.depths,
+        "calls": tree.calls,
+        "selves": tree.self_times,
+        "totals": tree.total_times,
+        "cpuTotals": tree.total_cpu_times if slept else None,
+        "shortest": tree.min_times if timed else [],
+        "longest": tree.max_times if timed else [],
+    }
+
+
+def _place(location: FrameLocation) -> str:
+    """All that a location says besides its name."""
+    source = ":".join(str(part) for part in (location.file, location.line) if part is not None)
+    bank = None if location.bank is None else f"bank {location.bank}"
+    address = None if location.address is None else f"{location.address:#x}"
+    return printable(" · ".join(filter(None, (location.signature, source, bank, address))))
+
+
+def _video(frames: VideoFrames) -> dict[str, object]:
+    return {
+        "first": frames.first,
+        "work": frames.work,
+        "lengths": list(map(sub, frames.ends, frames.starts)),
+        "min": frames.min,
+        "mean": frames.mean,
+        "p99": frames.p99,
+        "max": frames.max,
+        "worst": frames.worst,
+    }

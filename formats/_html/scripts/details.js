@@ -1,0 +1,103 @@
+// The panel on the selected routine: its figures, its callers and its callees.
+
+/** How many callers or callees are listed at first, and how many more with each click. */
+const LINKS_AT_ONCE = 50;
+
+function timeAndShare(tree, ticks) {
+  return `${worded(ticks)} (${share(ticks, tree.time)})`;
+}
+
+/** All that is known of one frame, as [term, text] pairs. */
+function frameFigures(tree, node) {
+  const routine = !tree.isGroup(node);
+  const timed = tree.longest[node] !== NONE;
+  return [
+    ["Total", timeAndShare(tree, tree.totals[node])],
+    tree.cpuTotals[node] !== tree.totals[node] && ["CPU", timeAndShare(tree, tree.cpuTotals[node])],
+    routine && ["Self", timeAndShare(tree, tree.selves[node])],
+    routine && [CALLS_TITLE, count(tree.calls[node])],
+    timed && ["Shortest call", worded(tree.shortest[node])],
+    timed && ["Longest call", worded(tree.longest[node])],
+  ].filter(Boolean);
+}
+
+class Details {
+  #box = byId("details");
+
+  constructor(actions) {
+    this.actions = actions;
+  }
+
+  show(tree, search, spots) {
+    this.tree = tree;
+    this.spots = spots;
+  }
+
+  select(node) {
+    const { tree } = this;
+    const title = element("h2", {}, tree.name(node));
+    const frame = element(
+      "dl",
+      { id: "frame", class: "pairs" },
+      ...pairs(frameFigures(tree, node)),
+    );
+    this.#box.replaceChildren(title, ...(tree.isGroup(node) ? [] : this.#routine(node)), frame);
+  }
+
+  #routine(node) {
+    const { tree } = this;
+    const routine = tree.routines[node];
+    const spot = this.spots.get(routine);
+    const figures = [
+      headline("Self", amount(spot.self), share(spot.self, tree.time)),
+      headline("Total", amount(spot.total), share(spot.total, tree.time)),
+      headline(CALLS_TITLE, count(spot.calls), `by ${counted(spot.frames, "path")}`),
+    ];
+    return [
+      element("p", { id: "place", class: "note" }, profile.places[routine]),
+      element("dl", { class: "figures" }, ...figures),
+      this.#links("callers", "Callers", callersOf(tree, routine), spot, (at) => tree.parents[at]),
+      this.#links("callees", "Callees", calleesOf(tree, routine), spot, (at) => at),
+      element("h3", {}, `Selected frame, under ${tree.name(tree.parents[node])}`),
+    ];
+  }
+
+  /** `target` says which node a link leads to, given the heaviest frame that it sums. */
+  #links(id, title, sums, spot, target) {
+    const list = element("div", { id }, sums.size > 0 && element("h3", {}, title));
+    const waiting = [...sums.values()].sort((a, b) => b.total - a.total);
+    const addSome = () => {
+      const some = waiting.splice(0, LINKS_AT_ONCE);
+      const links = some.map((sum) => this.#link(sum, spot, target(sum.heaviest)));
+      list.append(...links);
+      if (waiting.length) {
+        const more = element("button", {}, `${count(waiting.length)} more`);
+        more.addEventListener("click", () => {
+          more.remove();
+          addSome()[0].focus();
+        });
+        list.append(more);
+      }
+      return links;
+    };
+    addSome();
+    return list;
+  }
+
+  #link(sum, spot, node) {
+    const name = this.tree.isGroup(node) ? "(top level)" : this.tree.name(node);
+    const link = element(
+      "button",
+      { class: "link" },
+      element("span", { class: "name", title: name }, name),
+      element("small", {}, counted(sum.calls, CALL)),
+      element("span", { class: "amount" }, amount(sum.total)),
+      meter(sum.total, spot.total),
+    );
+    link.addEventListener("click", () => {
+      this.#box.focus(); // The link is about to be replaced.
+      this.actions.select(node);
+    });
+    return link;
+  }
+}

@@ -1,0 +1,51 @@
+// Numbers as people read them, in the same style as the text table.
+
+const WHOLE = new Intl.NumberFormat("en", { maximumFractionDigits: 0 });
+const HUNDREDTHS = new Intl.NumberFormat("en", {
+  minimumFractionDigits: 2,
+  maximumFractionDigits: 2,
+});
+const TIME_UNITS = [
+  ["s", 1e9],
+  ["ms", 1e6],
+  ["µs", 1e3],
+];
+const CALL = profile.sampled ? "sample" : "call";
+const CALLS_TITLE = profile.sampled ? "Samples" : "Calls";
+
+/** In full, unless it is above 2^53, where JavaScript has lost its last digits. */
+function count(number) {
+  return number > Number.MAX_SAFE_INTEGER ? `≈${number.toExponential(6)}` : WHOLE.format(number);
+}
+
+function counted(number, noun) {
+  return `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
+}
+
+function duration(nanoseconds) {
+  for (const [unit, size] of TIME_UNITS) {
+    if (nanoseconds >= size * 0.999995) return `${HUNDREDTHS.format(nanoseconds / size)} ${unit}`;
+  }
+  return nanoseconds ? `${count(nanoseconds)} ns` : "0";
+}
+
+/** A time in the unit that suits its size, or a count of cycles or the like. */
+function amount(ticks) {
+  return profile.nanosecondsPerTick ? duration(ticks * profile.nanosecondsPerTick) : count(ticks);
+}
+
+/** An amount that always says its unit. */
+function worded(ticks) {
+  return profile.nanosecondsPerTick ? amount(ticks) : `${amount(ticks)} ${profile.unit}`;
+}
+
+function share(part, whole) {
+  return whole ? `${((100 * part) / whole).toFixed(1)}%` : "-";
+}
+
+/** A share, written on a bar of that length. */
+function meter(part, whole) {
+  const bar = element("span", { class: "share" }, share(part, whole));
+  bar.style.setProperty("--share", whole ? share(part, whole) : "0%");
+  return bar;
+}

@@ -1,0 +1,193 @@
+// The flame graph: callers above callees, the heaviest on the left, on a canvas.
+
+const LEVEL_HEIGHT = 22;
+const NARROWEST_LABEL = 20;
+
+/** As much of `name` as fits. Its end says more than its start, which is the class or module. */
+function fitted(context, name, room) {
+  const width = context.measureText(name).width;
+  if (width <= room) return name;
+  const letters = [...name];
+  const kept = Math.floor((letters.length * (room - 12)) / width);
+  if (kept < 2) return "";
+  const method = name.slice(name.lastIndexOf(".") + 1);
+  return method === name || [...method].length > kept
+    ? `${[...method].slice(0, kept).join("")}…`
+    : `…${letters.slice(-kept).join("")}`;
+}
+
+class FlameGraph {
+  #box = byId("flame");
+  #canvas = this.#box.querySelector("canvas");
+  #levels = [];
+  #leastLevels = 0;
+  #top = ROOT;
+  #selected = ROOT;
+
+  constructor(actions) {
+    this.actions = actions;
+    this.#box.addEventListener("scroll", () => this.draw());
+    // Laying out changes the size again, which an observer must not do in its own turn.
+    new ResizeObserver(() => requestAnimationFrame(() => this.#layOut())).observe(this.#box);
+    this.#canvas.addEventListener("mousemove", (event) => this.#hover(event));
+    this.#canvas.addEventListener("mouseleave", hideTooltip);
+    this.#canvas.addEventListener("click", (event) => this.#click(event));
+    byId("zoom-out").addEventListener("click", () => this.zoom(ROOT));
+    onKeys(this.#box, {
+      ArrowUp: () => this.#moveTo(this.tree.parents[this.#selected]),
+      ArrowDown: () => this.#moveTo(this.tree.heaviestFirst(this.#selected)[0]),
+      ArrowLeft: () => this.#moveTo(this.#sibling(-1)),
+      ArrowRight: () => this.#moveTo(this.#sibling(1)),
+      Home: () => this.#moveTo(ROOT),
+      Enter: () => this.zoom(this.#selected),
+      Escape: () => this.zoom(ROOT),
+    });
+  }
+
+  show(tree, search) {
+    const same = tree === this.tree;
+    this.tree = tree;
+    this.search = search;
+    if (same) return this.draw();
+    this.#selected = ROOT;
+    this.zoom(ROOT);
+  }
+
+  select(node) {
+    const { tree } = this;
+    this.#selected = node;
+    if (!tree.holds(this.#top, node) && !tree.holds(node, this.#top)) this.zoom(ROOT);
+    if (this.#isDrawn(node)) this.#scrollTo(node, 0);
+    this.draw();
+  }
+
+  zoom(node) {
+    this.#top = node;
+    byId("zoom-out").setAttribute("aria-disabled", node === ROOT);
+    this.#layOut();
+    this.#scrollTo(node, 3);
+  }
+
+  draw() {
+    const { clientWidth, clientHeight, scrollTop } = this.#box;
+    const context = blankCanvas(this.#canvas, clientWidth, clientHeight);
+    const colours = {
+      flames: themed("flames").split(" "),
+      ...Object.fromEntries(["muted", "text", "focus", "work"].map((name) => [name, themed(name)])),
+    };
+    const last = Math.min(this.#levels.length, (scrollTop + clientHeight) / LEVEL_HEIGHT);
+    for (let depth = Math.floor(scrollTop / LEVEL_HEIGHT); depth < last; depth++) {
+      const y = depth * LEVEL_HEIGHT - scrollTop;
+      for (const box of this.#levels[depth]) this.#drawBox(context, colours, box, y);
+    }
+  }
+
+  #layOut() {
+    const { tree } = this;
+    this.#levels = layOutFlames(tree, this.#top, this.#box.clientWidth);
+    // It never shrinks on zooming in, so that the page keeps still under the pointer.
+    if (this.#top === ROOT) this.#leastLevels = this.#levels.length;
+    const height = Math.max(this.#leastLevels, this.#levels.length) * LEVEL_HEIGHT;
+    this.#canvas.parentElement.style.height = `${height}px`;
+
+    const narrow = this.#levels.flat().reduce((sum, box) => sum + (box.frames ?? 0), 0);
+    const zoomed = `Zoomed in on ${tree.name(this.#top)}, ${share(tree.totals[this.#top], tree.time)}.`;
+    byId("flame-note").textContent =
+      (this.#top === ROOT ? "Click a frame to zoom in." : zoomed) +
+      (narrow ? ` Too narrow to draw: ${counted(narrow, "frame")}.` : "");
+    this.draw();
+  }
+
+  #drawBox(context, colours, box, y) {
+    const { tree } = this;
+    const { node, left } = box;
+    const width = Math.max(box.width - 1, Math.min(box.width, 1));
+    const name = box.narrow ? counted(box.frames, "narrow frame") : tree.name(node);
+    context.globalAlpha = tree.depths[node] < tree.depths[this.#top] ? 0.55 : 1;
+    context.fillStyle = this.#colourOf(box, colours);
+    context.beginPath();
+    context.roundRect(left, y, width, LEVEL_HEIGHT - 1, width > 8 ? 3 : 0);
+    context.fill();
+    context.globalAlpha = 1;
+    if (width >= NARROWEST_LABEL) {
+      context.fillStyle = colours.text;
+      context.fillText(fitted(context, name, width - 8), left + 5, y + LEVEL_HEIGHT / 2, width - 8);
+    }
+    const twin = !tree.isGroup(node) && tree.routines[node] === tree.routines[this.#selected];
+    if (!box.narrow && (twin || node === this.#selected)) {
+      const line = node === this.#selected ? 2 : 1;
+      context.lineWidth = line;
+      context.strokeStyle = colours.focus;
+      context.strokeRect(left + line / 2, y + line / 2, width - line, LEVEL_HEIGHT - 1 - line);
+    }
+  }
+
+  #colourOf({ node, narrow }, { flames, muted, work }) {
+    const { tree, search } = this;
+    if (narrow) return search.active && narrow.some((at) => search.leadsToMatch(at)) ? work : muted;
+    if (!search.matches(node)) return muted;
+    return search.active ? work : flames[tree.routines[node] % flames.length];
+  }
+
+  #boxAt({ offsetX: x, offsetY: y }) {
+    const level = this.#levels[Math.floor((y + this.#box.scrollTop) / LEVEL_HEIGHT)];
+    return level?.find((box) => box.left <= x && x < box.left + box.width);
+  }
+
+  #hover(event) {
+    const { tree } = this;
+    const box = this.#boxAt(event);
+    this.#canvas.style.cursor = box ? "pointer" : "";
+    if (!box) return hideTooltip();
+    const title = box.narrow
+      ? `${counted(box.frames, "frame")} too narrow to draw`
+      : tree.name(box.node);
+    const figures = box.narrow
+      ? [["Total", timeAndShare(tree, box.total)]]
+      : frameFigures(tree, box.node);
+    showTooltip(
+      event,
+      element("b", {}, title),
+      element("dl", { class: "pairs" }, ...pairs(figures)),
+    );
+  }
+
+  /** A click on narrow frames zooms in on their parent or, failing that, on the heaviest of them. */
+  #click(event) {
+    const box = this.#boxAt(event);
+    if (!box) return;
+    const parent = this.tree.parents[box.node];
+    const node = box.narrow && parent !== this.#top ? parent : box.node;
+    hideTooltip();
+    this.actions.select(node);
+    this.zoom(node);
+  }
+
+  #isDrawn(node) {
+    return this.#levels[this.tree.depths[node]]?.some((box) => box.node === node && !box.narrow);
+  }
+
+  #sibling(offset) {
+    if (this.#selected === ROOT) return NONE;
+    const siblings = this.tree.heaviestFirst(this.tree.parents[this.#selected]);
+    return siblings[siblings.indexOf(this.#selected) + offset];
+  }
+
+  /** Selects `node`, if there is one, and zooms as far as it takes to show it. */
+  #moveTo(node = NONE) {
+    if (node === NONE) return;
+    const { tree } = this;
+    this.actions.select(node);
+    if (!this.#isDrawn(node)) this.zoom(tree.parents[node]);
+    if (!this.#isDrawn(node)) this.zoom(node);
+    const figures = frameFigures(tree, node).map((pair) => pair.join(" "));
+    byId("flame-selection").textContent = [tree.name(node), ...figures].join(", ");
+  }
+
+  /** Brings the level of `node` into view, with `below` more levels under it. */
+  #scrollTo(node, below) {
+    const y = this.tree.depths[node] * LEVEL_HEIGHT;
+    const least = Math.min(y, y + (1 + below) * LEVEL_HEIGHT - this.#box.clientHeight);
+    this.#box.scrollTop = clamp(this.#box.scrollTop, least, y);
+  }
+}

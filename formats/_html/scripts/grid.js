@@ -1,0 +1,170 @@
+// A sortable table of any length. Only the rows in view are elements.
+
+const ROW_HEIGHT = 26;
+/** Browsers limit an element's height, so the rows of a longer table share this many pixels. */
+const LONGEST_SCROLL = 8_000_000;
+
+/**
+ * Its rows are `items`, which are numbers. A subclass lists them in `refresh()`, gives each column's
+ * `value(key, item)`, and says which node of the tree an item stands for with `nodeOf(item)`.
+ */
+class Grid {
+  items = [];
+  chosen = NONE;
+  #headers;
+  #track = element("div", { role: "presentation" });
+  #sheet = element("div", { role: "presentation", class: "sheet" });
+  #body = element("div", { role: "rowgroup" });
+
+  constructor(id, order, actions) {
+    this.box = byId(id);
+    this.note = byId(`${id}-note`);
+    this.actions = actions;
+    const columns = [
+      ["name", "routine", "Routine"],
+      ["self", "time", "Self"],
+      ["total", "time", "Total"],
+      ["calls", "calls", CALLS_TITLE],
+    ];
+    this.#headers = new Map(columns.map((column) => [column[0], this.#header(...column)]));
+    this.#order(order, true);
+    const head = element("div", { role: "row", "aria-rowindex": 1 }, ...this.#headers.values());
+    this.#sheet.append(head, this.#body);
+    this.#track.append(this.#sheet);
+    this.box.append(this.#track);
+    this.box.style.setProperty("--row", `${ROW_HEIGHT}px`);
+
+    this.box.addEventListener("scroll", () => this.draw());
+    new ResizeObserver(() => this.draw()).observe(this.box, { box: "border-box" });
+    onKeys(this.box, {
+      ArrowUp: () => this.moveBy(-1),
+      ArrowDown: () => this.moveBy(1),
+      PageUp: () => this.moveBy(-this.#rowsInView),
+      PageDown: () => this.moveBy(this.#rowsInView),
+      Home: () => this.moveBy(-Infinity),
+      End: () => this.moveBy(Infinity),
+      Enter: () => this.chosen !== NONE && actions.zoom(this.nodeOf(this.chosen)),
+      Escape: () => actions.zoom(ROOT),
+    });
+  }
+
+  show(tree, search) {
+    this.tree = tree;
+    this.search = search;
+    const mostCalls = tree.calls.reduce((sum, calls) => sum + calls, 0);
+    const timeDigits = Math.max(amount(tree.time).length, profile.nanosecondsPerTick ? 9 : 0);
+    this.box.style.setProperty("--time-digits", `${timeDigits}ch`);
+    this.box.style.setProperty("--call-digits", `${count(mostCalls).length}ch`);
+    this.box.scrollTop = 0;
+    this.refresh();
+  }
+
+  /** Sorts `items` in place by the chosen column. Ties go by total time. */
+  sorted(items) {
+    const sign = this.descending ? -1 : 1;
+    const compare = this.key === "name" ? Grid.#byName : (a, b) => a - b;
+    return items.sort(
+      (a, b) =>
+        sign * compare(this.value(this.key, a), this.value(this.key, b)) ||
+        this.value("total", b) - this.value("total", a),
+    );
+  }
+
+  moveBy(rows) {
+    const index = clamp(this.items.indexOf(this.chosen) + rows, 0, this.items.length - 1);
+    if (this.items.length) this.actions.select(this.nodeOf(this.items[index]));
+  }
+
+  /** Marks `item`, and scrolls no further than it takes to show it. */
+  choose(item) {
+    this.chosen = item;
+    const index = this.items.indexOf(item);
+    if (index >= 0) {
+      this.#resize();
+      this.box.scrollTop = clamp(this.#first, index - this.#rowsInView + 1, index) * this.#step;
+    }
+    this.draw();
+  }
+
+  draw() {
+    this.#resize();
+    const first = this.#first;
+    const inView = this.items.slice(first, first + this.#rowsInView + 1);
+    this.#body.replaceChildren(...inView.map((item, offset) => this.#row(item, first + offset)));
+    this.box.setAttribute("aria-rowcount", this.items.length + 1);
+    const active = this.#body.querySelector('[aria-selected="true"]');
+    if (active) this.box.setAttribute("aria-activedescendant", active.id);
+    else this.box.removeAttribute("aria-activedescendant");
+  }
+
+  /** A row with the figures of `item`, and `lead` before its name. */
+  buildRow(item, ...lead) {
+    const node = this.nodeOf(item);
+    const group = this.tree.isGroup(node);
+    const found = this.search.active && this.search.matches(node);
+    const name = this.value("name", item);
+    const style = group ? "name group" : found ? "name match" : "name";
+    const cell = (kind, ...parts) => element("div", { role: "gridcell", class: kind }, ...parts);
+    const time = (ticks) => [
+      element("span", { class: "amount" }, amount(ticks)),
+      meter(ticks, this.tree.time),
+    ];
+    return element(
+      "div",
+      { role: "row" },
+      cell("routine", ...lead, element("span", { class: style, title: name }, name)),
+      cell("time", ...(group ? [] : time(this.value("self", item)))),
+      cell("time", ...time(this.value("total", item))),
+      cell("calls", !group && count(this.value("calls", item))),
+    );
+  }
+
+  static #byName = new Intl.Collator("en", { numeric: true }).compare;
+
+  get #rowsInView() {
+    return Math.max(1, Math.floor(this.box.clientHeight / ROW_HEIGHT) - 1);
+  }
+
+  get #step() {
+    return Math.min(ROW_HEIGHT, LONGEST_SCROLL / this.items.length);
+  }
+
+  get #first() {
+    return Math.round(this.box.scrollTop / this.#step);
+  }
+
+  #resize() {
+    const outOfView = Math.max(0, this.items.length - this.#rowsInView);
+    this.#sheet.style.height = `${this.box.clientHeight}px`;
+    this.#track.style.height = `${this.box.clientHeight + outOfView * this.#step}px`;
+  }
+
+  #row(item, index) {
+    const row = this.buildRow(item);
+    row.id = `${this.box.id}-row-${item}`;
+    row.setAttribute("aria-rowindex", index + 2);
+    row.setAttribute("aria-selected", item === this.chosen);
+    row.addEventListener("click", ({ detail: clicks }) => {
+      this.actions.select(this.nodeOf(item));
+      if (clicks === 2) this.actions.zoom(this.nodeOf(item));
+    });
+    return row;
+  }
+
+  #header(key, kind, title) {
+    const button = element("button", {}, title);
+    button.addEventListener("click", () => {
+      this.#order(key, key === this.key ? !this.descending : key !== "name");
+      this.box.scrollTop = 0;
+      this.refresh();
+    });
+    return element("div", { role: "columnheader", class: kind }, button);
+  }
+
+  #order(key, descending) {
+    this.#headers.get(this.key)?.removeAttribute("aria-sort");
+    this.#headers.get(key).setAttribute("aria-sort", descending ? "descending" : "ascending");
+    this.key = key;
+    this.descending = descending;
+  }
+}

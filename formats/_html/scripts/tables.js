@@ -1,0 +1,138 @@
+// The two tables: hot spots, whose items are routines, and the call tree, whose items are nodes.
+
+const INDENT = 14;
+const LEVELS_INDENTED = 24;
+/** At first, a row is expanded if it has this much of the time. */
+const EXPANDED_SHARE = 0.05;
+
+function timesIn() {
+  return profile.nanosecondsPerTick ? "" : ` Times are in ${profile.unit}.`;
+}
+
+class HotSpotTable extends Grid {
+  constructor(actions) {
+    super("spots", "self", actions);
+  }
+
+  show(tree, search, spots) {
+    this.spots = spots;
+    super.show(tree, search);
+  }
+
+  select(node) {
+    this.choose(this.tree.routines[node]);
+  }
+
+  refresh() {
+    this.items = this.sorted([...this.spots.keys()].filter((at) => this.search.routines[at]));
+    const listed = this.search.active ? `${count(this.items.length)} of ` : "";
+    const routines = counted(this.spots.size, "routine");
+    this.note.textContent = `${listed}${routines}. Totals count recursion once.${timesIn()}`;
+    this.draw();
+  }
+
+  value(key, routine) {
+    return key === "name" ? profile.names[routine] : this.spots.get(routine)[key];
+  }
+
+  nodeOf(routine) {
+    return this.spots.get(routine).heaviest;
+  }
+}
+
+class CallTreeTable extends Grid {
+  constructor(actions) {
+    super("tree", "total", actions);
+    byId("expand").addEventListener("click", () => this.#setUnder(ROOT, true));
+    byId("collapse").addEventListener("click", () => this.#setUnder(ROOT, false));
+    onKeys(this.box, {
+      ArrowLeft: () => this.#goOut(this.chosen),
+      ArrowRight: () => this.#goIn(this.chosen),
+      "*": () => this.#setUnder(this.chosen, true),
+    });
+  }
+
+  show(tree, search) {
+    const heavy = (total) => total >= tree.time * EXPANDED_SHARE;
+    this.expanded = search.active ? search.above.slice() : Uint8Array.from(tree.totals, heavy);
+    this.expanded[ROOT] = true;
+    this.columns = { self: tree.selves, total: tree.totals, calls: tree.calls };
+    super.show(tree, search);
+  }
+
+  select(node) {
+    let opened = false;
+    for (let above = this.tree.parents[node]; above !== NONE; above = this.tree.parents[above]) {
+      opened ||= !this.expanded[above];
+      this.expanded[above] = true;
+    }
+    if (opened) this.refresh();
+    this.choose(node);
+  }
+
+  refresh() {
+    const { tree, search } = this;
+    this.items = [];
+    let frames = 0;
+    const pending = [ROOT];
+    while (pending.length) {
+      const node = pending.pop();
+      this.items.push(node);
+      frames += !tree.isGroup(node);
+      if (!this.expanded[node] || tree.isLeaf(node)) continue;
+      const children = this.sorted(tree.children(node).filter((child) => search.keeps(child)));
+      while (children.length) pending.push(children.pop());
+    }
+    this.note.textContent = `${count(frames)} of ${counted(tree.frames, "frame")}.${timesIn()}`;
+    this.draw();
+  }
+
+  value(key, node) {
+    return key === "name" ? this.tree.name(node) : this.columns[key][node];
+  }
+
+  nodeOf(node) {
+    return node;
+  }
+
+  /** Past some depth, a number stands for the rest of the indentation. */
+  buildRow(node) {
+    const depth = this.tree.depths[node];
+    const twisty = element("span", { class: "twisty" });
+    twisty.style.setProperty("--indent", `${Math.min(depth, LEVELS_INDENTED) * INDENT}px`);
+    const level = depth > LEVELS_INDENTED && element("small", {}, `[${depth}]`);
+    const row = super.buildRow(node, twisty, level);
+    row.setAttribute("aria-level", depth + 1);
+    if (!this.tree.isLeaf(node)) {
+      row.setAttribute("aria-expanded", Boolean(this.expanded[node]));
+      twisty.addEventListener("click", (event) => {
+        event.stopPropagation();
+        this.#set(node, !this.expanded[node]);
+        this.actions.select(node);
+      });
+    }
+    return row;
+  }
+
+  #goOut(node) {
+    if (this.expanded[node] && !this.tree.isLeaf(node)) this.#set(node, false);
+    else if (node !== ROOT) this.actions.select(this.tree.parents[node]);
+  }
+
+  #goIn(node) {
+    if (this.tree.isLeaf(node)) return;
+    if (this.expanded[node]) this.moveBy(1);
+    else this.#set(node, true);
+  }
+
+  #set(node, expanded) {
+    this.expanded[node] = expanded;
+    this.refresh();
+  }
+
+  /** `node` itself ends up expanded, so that its children are listed. */
+  #setUnder(node, expanded) {
+    this.expanded.fill(expanded, node, this.tree.ends[node]);
+    this.#set(node, true);
+  }
+}

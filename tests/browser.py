@@ -1,0 +1,32 @@
+"""Headless Chromium, kept off the network, for the HTML report's tests and benchmark."""
+
+import os
+
+from selenium import webdriver
+
+from tests.support import tool
+
+_FLAGS = [
+    "--headless",
+    "--disable-gpu",
+    "--disable-quic",
+    "--no-first-run",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+    "--host-resolver-rules=MAP * ~NOTFOUND",
+    "--window-size=1280,1100",
+]
+
+
+def chromium():
+    options = webdriver.ChromeOptions()
+    options.binary_location = tool("chromium", "chromium")
+    options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
+    for flag in _FLAGS:
+        options.add_argument(flag)
+    if hasattr(os, "geteuid") and os.geteuid() == 0:  # It does not start as root otherwise.
+        options.add_argument("--no-sandbox")
+    # Given the driver's path, Selenium downloads nothing.
+    service = webdriver.ChromeService(tool("chromedriver", "chromium-driver"))
+    return webdriver.Chrome(options, service)
