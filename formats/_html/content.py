@@ -14,10 +14,11 @@ from formats._video import VideoFrames
 
 
 def content(snapshot: Snapshot, timeline: bool) -> dict[str, object]:
-    """JSON's types and columns. A thread's `routines` are indexes into `names` and `places`."""
+    """JSON's types and columns. A thread's `routines` are indexes into the lists of names."""
     worst_trees, why_not = _worst_frame(snapshot, timeline)
     trees = (*snapshot.threads, *worst_trees)
     locations, numbers = numbered(tree.locations for tree in trees)
+    names = distinct_names(locations, word)
     threads = list(map(_thread, trees, numbers))
     count, frames = len(snapshot.threads), snapshot.video_frames
     return {
@@ -27,7 +28,8 @@ def content(snapshot: Snapshot, timeline: bool) -> dict[str, object]:
         "sampled": snapshot.sampled,
         "startedMs": snapshot.started_ms,
         "notices": [printable(describe(*notice)) for notice in snapshot.notices.items()],
-        "names": distinct_names(locations, word),
+        "names": names,
+        "shortNames": list(map(_without_class, names, locations)),
         "places": list(map(_place, locations)),
         "threadNames": without_repeats(word(tree.name) for tree in snapshot.threads),
         "threads": threads[:count],
@@ -62,6 +64,11 @@ def _thread(tree: ThreadTree, routines: list[int]) -> dict[str, object]:
         "shortest": tree.min_times if timed else [],
         "longest": tree.max_times if timed else [],
     }
+
+
+def _without_class(name: str, location: FrameLocation) -> str:
+    """What is left of a name where there is no room for all of it."""
+    return name.removeprefix(f"{word(location.class_name)}.")
 
 
 def _place(location: FrameLocation) -> str:

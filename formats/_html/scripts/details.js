@@ -85,11 +85,13 @@ class Details {
   }
 
   #link(sum, spot, node) {
-    const name = this.tree.isGroup(node) ? "(top level)" : this.tree.name(node);
+    const { tree } = this;
     const link = element(
       "button",
       { class: "link" },
-      element("span", { class: "name", title: name }, name),
+      tree.isGroup(node)
+        ? element("span", { class: "name" }, "(top level)")
+        : label(tree.name(node), tree.shortName(node)),
       element("small", {}, counted(sum.calls, CALL)),
       element("span", { class: "amount" }, amount(sum.total)),
       meter(sum.total, spot.total),

@@ -1,4 +1,4 @@
-// Numbers as people read them, in the same style as the text table.
+// Numbers and names as people read them, in the same style as the text table.
 
 const WHOLE = new Intl.NumberFormat("en", { maximumFractionDigits: 0 });
 const HUNDREDTHS = new Intl.NumberFormat("en", {
@@ -48,4 +48,15 @@ function meter(part, whole) {
   const bar = element("span", { class: "share" }, share(part, whole));
   bar.style.setProperty("--share", whole ? share(part, whole) : "0%");
   return bar;
+}
+
+/** A name whose class or module is the first to give way when room is short. */
+function label(name, shortName, style = "") {
+  const scope = name.slice(0, name.length - shortName.length);
+  return element(
+    "span",
+    { class: `name ${style}`, title: name },
+    scope && element("span", { class: "scope" }, scope),
+    element("span", {}, shortName),
+  );
 }

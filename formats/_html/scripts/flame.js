@@ -3,17 +3,14 @@
 const LEVEL_HEIGHT = 22;
 const NARROWEST_LABEL = 20;
 
-/** As much of `name` as fits. Its end says more than its start, which is the class or module. */
-function fitted(context, name, room) {
-  const width = context.measureText(name).width;
-  if (width <= room) return name;
-  const letters = [...name];
-  const kept = Math.floor((letters.length * (room - 12)) / width);
-  if (kept < 2) return "";
-  const method = name.slice(name.lastIndexOf(".") + 1);
-  return method === name || [...method].length > kept
-    ? `${[...method].slice(0, kept).join("")}…`
-    : `…${letters.slice(-kept).join("")}`;
+/** The first of `names` that fits, or else the start of the last. */
+function fitted(context, names, room) {
+  const widthOf = (name) => context.measureText(name).width;
+  const whole = names.find((name) => widthOf(name) <= room);
+  if (whole) return whole;
+  const letters = [...names.at(-1)];
+  const kept = Math.floor((letters.length * (room - 12)) / widthOf(names.at(-1)));
+  return kept < 2 ? "" : `${letters.slice(0, kept).join("")}…`;
 }
 
 class FlameGraph {
@@ -102,7 +99,9 @@ class FlameGraph {
     const { tree } = this;
     const { node, left } = box;
     const width = Math.max(box.width - 1, Math.min(box.width, 1));
-    const name = box.narrow ? counted(box.frames, "narrow frame") : tree.name(node);
+    const names = box.narrow
+      ? [counted(box.frames, "narrow frame")]
+      : [tree.name(node), tree.shortName(node)];
     context.globalAlpha = tree.depths[node] < tree.depths[this.#top] ? 0.55 : 1;
     context.fillStyle = this.#colourOf(box, colours);
     context.beginPath();
@@ -111,7 +110,12 @@ class FlameGraph {
     context.globalAlpha = 1;
     if (width >= NARROWEST_LABEL) {
       context.fillStyle = colours.text;
-      context.fillText(fitted(context, name, width - 8), left + 5, y + LEVEL_HEIGHT / 2, width - 8);
+      context.fillText(
+        fitted(context, names, width - 8),
+        left + 5,
+        y + LEVEL_HEIGHT / 2,
+        width - 8,
+      );
     }
     const twin = !tree.isGroup(node) && tree.routines[node] === tree.routines[this.#selected];
     if (!box.narrow && (twin || node === this.#selected)) {

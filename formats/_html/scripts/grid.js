@@ -102,8 +102,7 @@ class Grid {
     const node = this.nodeOf(item);
     const group = this.tree.isGroup(node);
     const found = this.search.active && this.search.matches(node);
-    const name = this.value("name", item);
-    const style = group ? "name group" : found ? "name match" : "name";
+    const style = group ? "group" : found ? "match" : "";
     const cell = (kind, ...parts) => element("div", { role: "gridcell", class: kind }, ...parts);
     const time = (ticks) => [
       element("span", { class: "amount" }, amount(ticks)),
@@ -112,7 +111,7 @@ class Grid {
     return element(
       "div",
       { role: "row" },
-      cell("routine", ...lead, element("span", { class: style, title: name }, name)),
+      cell("routine", ...lead, label(this.tree.name(node), this.tree.shortName(node), style)),
       cell("time", ...(group ? [] : time(this.value("self", item)))),
       cell("time", ...time(this.value("total", item))),
       cell("calls", !group && count(this.value("calls", item))),

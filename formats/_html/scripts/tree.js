@@ -45,6 +45,11 @@ class Tree {
     return this.#groupNames.get(node) ?? profile.names[this.routines[node]];
   }
 
+  /** Without its class or module. */
+  shortName(node) {
+    return this.#groupNames.get(node) ?? profile.shortNames[this.routines[node]];
+  }
+
   isGroup(node) {
     return this.routines[node] === NONE;
   }
