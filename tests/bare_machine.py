@@ -28,7 +28,7 @@ TARGETS = {
 
 
 class BareMachine:
-    def __init__(self, folder, target, options, depth=5):
+    def __init__(self, folder, target, options, depth=12):
         compiler, flags, mode = TARGETS[target]
         self.path, self._target = folder / "counted.elf", target
         bare = ["-nostdlib", "-static", "-fno-pic", "-Wl,-e,run", f"-DDEPTH={depth}"]

@@ -1,15 +1,14 @@
 """The py65 adapter, on assembly and on a C program built with cc65."""
 
 import io
-import shutil
-import subprocess
 
 import pytest
 from py65.devices import mpu6502
 
 import formats
 import tracer
-from tests.support import FIXTURES, tool, trees
+from tests.sim65_program import build_program
+from tests.support import trees
 from tracer._mos6502.assembler import assemble
 from tracer._mos6502.demo import CYCLES_A_FRAME, FRAMES, profile_demo
 from tracer._mos6502.machine import Machine, load_image
@@ -27,11 +26,7 @@ EXPECTED = {
 
 @pytest.fixture(scope="module")
 def built(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("cc65")
-    shutil.copy(FIXTURES / "prog.c", folder)
-    options = ["-t", "sim6502", "-O", "-g", "-Ln", "prog.lbl", "-Wl", "--dbgfile,prog.dbg"]
-    subprocess.run([tool("cl65", "cc65"), *options, "-o", "prog", "prog.c"], cwd=folder, check=True)
-    return folder
+    return build_program(tmp_path_factory.mktemp("cc65"))
 
 
 def spots(snapshot):
@@ -143,7 +138,7 @@ def test_on_the_wall_clock_frames_get_host_time():
 
 def test_detach_leaves_the_emulator_as_it_was():
     mpu, bystander = mpu6502.MPU(), mpu6502.MPU()
-    before = vars(mpu).keys() - set()
+    before = set(vars(mpu))
     mpu.memory[:3] = 0x20, 0x00, 0x00
     profiler = tracer.Profiler(tracer.CycleClock(1000))
     cpu = tracer.adapters.py65.attach(mpu, profiler)

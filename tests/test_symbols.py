@@ -8,7 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from formats import FormatError, Limits
-from tests.support import FIXTURES, tool
+from tests.sim65_program import build_program
+from tests.support import tool
 from tracer import Symbols
 from tracer._symbols._files import parse
 
@@ -66,10 +67,7 @@ def run(folder, package, program, *arguments):
 
 @pytest.fixture(scope="module")
 def cc65(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("cc65")
-    (folder / "prog.c").write_bytes((FIXTURES / "prog.c").read_bytes())
-    flags = "-t sim6502 -O -g -Ln prog.lbl -Wl --dbgfile,prog.dbg -o prog prog.c"
-    run(folder, "cc65", "cl65", *flags.split())
+    folder = build_program(tmp_path_factory.mktemp("cc65"))
     rows = map(str.split, (folder / "prog.lbl").read_text().splitlines())
     return folder, {name[1:]: int(address, 16) for _, address, name in rows}
 

@@ -27,7 +27,7 @@ class ProfiledThread:
     """A thread with a call tree of its own. Profiler.measure_thread makes one."""
 
     def __init__(self, recorder: Recorder, name: str, track: Track, of_os: bool) -> None:
-        self.name = name
+        self._name = name
         self._recorder, self._track, self._of_os = recorder, track, of_os
         self._switched_to: ProfiledThread | None = None
         self._fed = False
@@ -35,6 +35,10 @@ class ProfiledThread:
 
     def __repr__(self) -> str:
         return f"<ProfiledThread {self.name!r}>"
+
+    @property
+    def name(self) -> str:
+        return self._name
 
     def enter(self, location: FrameLocation | str, now: int | None = None) -> None:
         """Opens a frame."""

@@ -2,6 +2,10 @@
 
 from importlib import import_module
 from types import ModuleType
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from tracer.adapters import py65, unicorn
 
 __all__ = ["py65", "unicorn"]
 
