@@ -200,7 +200,8 @@ def test_long_work_has_a_bar_on_a_terminal_and_ctrl_c_ends_it_quietly():
     process = start(*COMMAND, "show", name, stderr=terminal)
     os.close(terminal)
     shown = b""
-    with open(name, "w"), suppress(OSError):  # Reading fails once the command has gone.
+    # Opened both ways, the pipe waits for no reader. The screen fails once the command has gone.
+    with open(name, "r+b", buffering=0), suppress(OSError):
         while b"Reading" not in shown:
             shown += os.read(screen, 4096)
         process.send_signal(signal.SIGINT)

@@ -1,5 +1,6 @@
 """A progress bar on standard error, for work that lasts, and only on a terminal."""
 
+import signal
 import sys
 import threading
 from typing import TYPE_CHECKING, Self
@@ -20,7 +21,7 @@ class ProgressBar:
         self._display = _display() if sys.stderr.isatty() else None
         if self._display:
             self._task = self._display.add_task(printable(description), total=total)
-            self._timer = threading.Timer(_PATIENCE, self._display.start)
+            self._timer = threading.Timer(_PATIENCE, _show, [self._display])
 
     def __enter__(self) -> Self:
         if self._display:
@@ -46,6 +47,13 @@ class ProgressBar:
             self._timer.join()
             if display.live.is_started:
                 display.stop()
+
+
+def _show(display: "Progress") -> None:
+    # If one of the bar's threads took Ctrl-C, the main thread would go on waiting for its input.
+    if hasattr(signal, "pthread_sigmask"):
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    display.start()
 
 
 def _display() -> "Progress | None":
