@@ -301,6 +301,19 @@ def test_exit_with_daemon_threads_still_tracing(tmp_path):
     assert len(snapshot.threads) == 4 and not snapshot.notices
 
 
+@pytest.mark.parametrize("start", ["Profiler(capture=sys.argv[1])", "StackSampler().__enter__()"])
+def test_our_threads_leave_signals_to_the_program(start, tmp_path):
+    source = f"""
+        import os, signal, sys, time, tracer
+        running = tracer.{start}
+        print(signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM]))
+        os.kill(os.getpid(), signal.SIGTERM)
+        time.sleep(0.1)
+        print(signal.sigwait([signal.SIGTERM]).name)
+    """
+    assert run_script(source, tmp_path / "run.guestprof") == "set()\nSIGTERM\n"
+
+
 @native_only
 def test_failed_allocation_loses_only_calls_that_it_counts():
     source = """

@@ -6,16 +6,14 @@ import warnings
 from collections import Counter, deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
 from formats import Snapshot
 from formats._journal import Journal
 from formats._tally import Columns
 from formats._timeline import Marker
 from formats._video import VideoFrame
-
-if TYPE_CHECKING:
-    pass
+from tracer._background import Background
 
 Item = TypeVar("Item")
 
@@ -38,7 +36,7 @@ class Stream:
         self._sealing = threading.Event()
         self._markers, self._video_frames = deque[Marker](), deque[VideoFrame]()
         self._begin(journal)
-        threading.Thread(target=self._run, name="guestprof capture", daemon=True).start()
+        Background("capture", self._run).start()
 
     def add(self, item: Marker | VideoFrame) -> None:
         if self._failure:

@@ -1,11 +1,12 @@
 """A progress bar on standard error, for work that lasts, and only on a terminal."""
 
-import signal
 import sys
 import threading
+from functools import partial
 from typing import TYPE_CHECKING, Self
 
 from formats._names import printable
+from tracer._background import Background
 
 if TYPE_CHECKING:
     from rich.progress import Progress
@@ -21,7 +22,8 @@ class ProgressBar:
         self._display = _display() if sys.stderr.isatty() else None
         if self._display:
             self._task = self._display.add_task(printable(description), total=total)
-            self._timer = threading.Timer(_PATIENCE, _show, [self._display])
+            self._hidden = threading.Event()
+            self._timer = Background("progress", partial(self._show_later, self._display))
 
     def __enter__(self) -> Self:
         if self._display:
@@ -43,17 +45,14 @@ class ProgressBar:
         """Gives up the terminal for good."""
         display, self._display = self._display, None
         if display:
-            self._timer.cancel()
+            self._hidden.set()
             self._timer.join()
             if display.live.is_started:
                 display.stop()
 
-
-def _show(display: "Progress") -> None:
-    # If one of the bar's threads took Ctrl-C, the main thread would go on waiting for its input.
-    if hasattr(signal, "pthread_sigmask"):
-        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
-    display.start()
+    def _show_later(self, display: "Progress") -> None:
+        if not self._hidden.wait(_PATIENCE):
+            display.start()
 
 
 def _display() -> "Progress | None":

@@ -11,11 +11,12 @@ from typing import TYPE_CHECKING, NamedTuple
 from formats import Snapshot
 from formats._forest import Forest
 from formats._location import DEEPER, OTHER
+from tracer._background import Background
 from tracer._samplers._idle import Waits
 from tracer._samplers._interpreter import other_frames, switch_interval
 from tracer._samplers._results import Overview, add_stack, check_range
 from tracer._samplers._stacks import StackReader
-from tracer._samplers._timed import TimedSampler, Worker
+from tracer._samplers._timed import TimedSampler
 
 if TYPE_CHECKING:
     from tracer._profiler import Profiler
@@ -121,7 +122,7 @@ class StackSampler(TimedSampler):
         threads = {thread.ident: thread for thread in threading.enumerate()}
         for ident, leaf, offset in leaves:
             thread = threads.get(ident)
-            if not isinstance(thread, Worker):
+            if not isinstance(thread, Background):
                 stack = self._stack(ident, leaf)
                 idle = self._reader.waiting(leaf, offset)
                 self._count(self._sampled_thread(ident, thread), stack, idle, periods)

@@ -7,18 +7,16 @@ import time
 from abc import ABC, abstractmethod
 from collections import Counter
 from contextlib import suppress
+from functools import partial
 from typing import Self
 from weakref import WeakSet
 
 from formats import Snapshot
 from formats._forest import Forest
+from tracer._background import Background
 from tracer._samplers._results import Overview
 
 _samplers: "WeakSet[TimedSampler]" = WeakSet()
-
-
-class Worker(threading.Thread):
-    """A sampler's own thread, which is never sampled."""
 
 
 class TimedSampler(ABC):
@@ -26,7 +24,7 @@ class TimedSampler(ABC):
 
     def __init__(self) -> None:
         self._lock = threading.RLock()
-        self._worker: Worker | None = None
+        self._worker: Background | None = None
         self._resumed_ns = 0
         self.clear()
         _samplers.add(self)
@@ -44,8 +42,7 @@ class TimedSampler(ABC):
             self._resumed_ns = time.monotonic_ns()
             self._alarm = threading.Lock()  # Waiting on it costs far less than on an Event.
             self._alarm.acquire()
-            name = f"guestprof {type(self).__name__}"
-            self._worker = Worker(target=self._run, args=[self._alarm], name=name, daemon=True)
+            self._worker = Background(type(self).__name__, partial(self._run, self._alarm))
             try:
                 self._worker.start()
             except BaseException:
@@ -116,7 +113,7 @@ class TimedSampler(ABC):
                 if alarm.locked():
                     delay = max(0.0, self._work())
 
-    def _halt(self) -> Worker | None:
+    def _halt(self) -> Background | None:
         self._earlier_ns = self._elapsed_ns()
         worker, self._worker = self._worker, None
         if worker:
