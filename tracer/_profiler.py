@@ -37,6 +37,12 @@ class Profiler(engine.Recorder):
     `capture` streams them all to a file.
     """
 
+    # With an instance dictionary, Python 3.13 would look each hook up in full at every call.
+    __slots__ = (
+        "__weakref__", "_clock", "_closed", "_frame_start", "_idle", "_idle_before", "_journal",
+        "_locations", "_origin", "_os_threads", "_stream",
+    )  # fmt: skip
+
     def __init__(
         self,
         clock: Literal["wall"] | CycleClock = "wall",

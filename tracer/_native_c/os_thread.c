@@ -5,8 +5,9 @@
 #include <unistd.h>
 
 #define LEAST_RESERVE (64 * 1024)
+#define NO_ID UINT64_MAX
 
-_Thread_local OsThread this_os_thread;
+THREAD_LOCAL OsThread os_thread = {.id = NO_ID, .reserve = UINTPTR_MAX};
 
 /* Leaves both 0 if the system does not tell, which turns the guard off. */
 static void find_stack(uintptr_t *high, size_t *size)
@@ -32,13 +33,26 @@ static void find_stack(uintptr_t *high, size_t *size)
 #endif
 }
 
-void os_thread_describe(OsThread *self)
+void os_thread_describe(void)
 {
     static uint64_t last_id;
+    if (os_thread.id != NO_ID)
+        return;
     uintptr_t high = 0;
     size_t size = 0;
     find_stack(&high, &size);
-    self->id = ++last_id;
-    self->stack_low = high - size;
-    self->reserve = Py_MIN(Py_MAX(size / 4, LEAST_RESERVE), size / 2);
+    os_thread.id = ++last_id;
+    os_thread.stack_low = high - size;
+    os_thread.reserve = Py_MIN(Py_MAX(size / 4, LEAST_RESERVE), size / 2);
+}
+
+bool stack_has_room(void)
+{
+    os_thread_describe();
+    if (stack_plainly_has_room())
+        return true;
+    PyErr_SetString(PyExc_RecursionError,
+                    "maximum recursion depth exceeded: decorated calls have filled this thread's"
+                    " C stack; zones and the enter and exit hooks take none");
+    return false;
 }

@@ -2,34 +2,32 @@
 #pragma once
 #include "compat.h"
 
+/* Until os_thread_describe has run, the id matches no other and the stack seems to have no room. */
 typedef struct {
-    uint64_t id;          /* Never reused. 0 until os_thread_describe has run. */
-    uintptr_t stack_low;  /* The stack grows down to here. */
-    uintptr_t reserve;    /* The bytes above stack_low that are left to the program. */
-    bool reading_clock;   /* A clock's read() is running, and must not be entered again. */
+    uint64_t id;         /* Never reused. */
+    uintptr_t stack_low; /* The stack grows down to here. */
+    uintptr_t reserve;   /* The bytes above stack_low that are left to the program. */
+    bool reading_clock;  /* A clock's read() is running, and must not be entered again. */
 } OsThread;
 
-extern _Thread_local OsThread this_os_thread;
+/* Saves a call at each use. Only glibc keeps room for it in libraries that are loaded late, and on
+ * aarch64 other libraries are known to use that room up. */
+#if defined(__GLIBC__) && defined(__x86_64__)
+#define THREAD_LOCAL __attribute__((tls_model("initial-exec"))) _Thread_local
+#else
+#define THREAD_LOCAL _Thread_local
+#endif
 
-void os_thread_describe(OsThread *);
+extern THREAD_LOCAL OsThread os_thread;
 
-HOT OsThread *os_thread(void)
+void os_thread_describe(void);
+
+/* A stack that some coroutine library made elsewhere always has room. */
+HOT bool stack_plainly_has_room(void)
 {
-    OsThread *self = &this_os_thread;
-    __asm__("" : "+r"(self)); /* Or the compiler looks the address up again at each use. */
-    if (unlikely(!self->id))
-        os_thread_describe(self);
-    return self;
+    return likely((uintptr_t)__builtin_frame_address(0) - os_thread.stack_low >= os_thread.reserve);
 }
 
-/* A call through C takes C stack, which a plain Python call does not. Raises RecursionError
- * before it runs out. A stack that some coroutine library made elsewhere always passes. */
-HOT bool stack_has_room(const OsThread *self)
-{
-    if (likely((uintptr_t)__builtin_frame_address(0) - self->stack_low >= self->reserve))
-        return true;
-    PyErr_SetString(PyExc_RecursionError,
-                    "maximum recursion depth exceeded: decorated calls have filled this thread's"
-                    " C stack; the enter and exit hooks take none");
-    return false;
-}
+/* A call through C takes C stack, which a plain Python call does not. This raises RecursionError
+ * before it runs out. */
+bool stack_has_room(void);

@@ -23,12 +23,11 @@ bool recorder_time(Recorder *self, PyObject *now, int64_t *time)
         *time = wall_now();
         return true;
     }
-    OsThread *os;
-    if (has_read(ticks) && !(os = os_thread())->reading_clock) {
+    if (has_read(ticks) && !os_thread.reading_clock) {
         PyObject *read = Py_NewRef(ticks->read);
-        os->reading_clock = true;
+        os_thread.reading_clock = true;
         PyObject *reading = PyObject_CallNoArgs(read);
-        os->reading_clock = false;
+        os_thread.reading_clock = false;
         Py_DECREF(read);
         bool good = reading && time_of(ticks, reading, time);
         Py_XDECREF(reading);
@@ -75,7 +74,7 @@ bool recorder_carries(const Recorder *self, const Track *track, bool given, int6
     return track->state & FED ? given : time >= track->last;
 }
 
-Thread *recorder_adopt(Recorder *self, const OsThread *os)
+Thread *recorder_adopt(Recorder *self)
 {
     static PyObject *method;
     if (!recorder_is_ready(self) || !(method || (method = PyUnicode_InternFromString("_own_thread"))))
@@ -87,8 +86,9 @@ Thread *recorder_adopt(Recorder *self, const OsThread *os)
         Py_DECREF(own);
         return (Thread *)PyErr_Format(PyExc_TypeError, "_own_thread must give one of ours");
     }
+    os_thread_describe();
     Py_XSETREF(self->own, own);
-    self->os_thread_id = os->id;
+    self->os_thread_id = os_thread.id;
     return self->current = own->switched_to ? own->switched_to : own;
 }
 
@@ -100,7 +100,7 @@ HOOK(enter)
     PyObject *values[2];
     Thread *thread;
     if (!parse_hook("enter", "location", args, count, keywords, values)
-        || !(thread = recorder_current(self, os_thread())))
+        || !(thread = recorder_current(self)))
         return NULL;
     return thread_enter(self, &thread->track, values[0], values[1]);
 }
@@ -110,7 +110,7 @@ HOOK(exit)
     PyObject *now;
     Thread *thread;
     if (!parse_hook("exit", NULL, args, count, keywords, &now)
-        || !(thread = recorder_current(self, os_thread())))
+        || !(thread = recorder_current(self)))
         return NULL;
     return thread_exit(self, thread, now);
 }
@@ -121,7 +121,7 @@ HOOK(exit)
         PyObject *now; \
         Thread *thread; \
         if (!parse_hook(#name, NULL, args, count, keywords, &now) \
-            || !(thread = recorder_current(self, os_thread()))) \
+            || !(thread = recorder_current(self))) \
             return NULL; \
         return none_if(thread_set_state(thread, now, ASLEEP, asleep)); \
     }
@@ -145,8 +145,7 @@ HOOK(zone)
 HOOK(switch_to)
 {
     PyObject *values[2];
-    OsThread *os = os_thread();
-    if (!parse_hook("switch_to", "thread", args, count, keywords, values) || !recorder_current(self, os))
+    if (!parse_hook("switch_to", "thread", args, count, keywords, values) || !recorder_current(self))
         return NULL;
     Thread *own = self->own, *left = self->current;
     Thread *next = values[0] == Py_None ? own : (Thread *)values[0];
@@ -156,7 +155,7 @@ HOOK(switch_to)
         || !thread_set_state(next, values[1], PAUSED, false))
         return NULL;
     own->switched_to = next == own ? NULL : next;
-    if (self->os_thread_id == os->id)
+    if (self->os_thread_id == os_thread.id)
         self->current = next;
     Py_RETURN_NONE;
 }

@@ -41,7 +41,7 @@ extern PyObject *TraceError;
  * only for a bad `now`, or for an exception such as KeyboardInterrupt that is not ours to catch. */
 bool recorder_time(Recorder *, PyObject *now, int64_t *time);
 bool recorder_stamp_any(Recorder *, Track *, PyObject *now);
-Thread *recorder_adopt(Recorder *, const OsThread *);
+Thread *recorder_adopt(Recorder *);
 bool recorder_is_ready(Recorder *);
 /* Whether time passes for a track when all are brought up to `time` together. */
 bool recorder_carries(const Recorder *, const Track *, bool given, int64_t time);
@@ -54,9 +54,9 @@ bool thread_set_state(Thread *, PyObject *now, unsigned bit, bool on);
 bool thread_leave_any(Thread *, uint64_t tag);
 
 /* The calling OS thread's current thread, borrowed. NULL with an exception set if it has none. */
-HOT Thread *recorder_current(Recorder *self, const OsThread *os)
+HOT Thread *recorder_current(Recorder *self)
 {
-    return likely(self->os_thread_id == os->id) ? self->current : recorder_adopt(self, os);
+    return likely(self->os_thread_id == os_thread.id) ? self->current : recorder_adopt(self);
 }
 
 /* Reads the clock and charges the track. It may run Python code. */

@@ -98,11 +98,10 @@ static PySendResult resume(Proxy *proxy, Step step, PyObject **result)
 {
     Call *self = proxy->call;
     Recorder *recorder = self->recorder;
-    OsThread *os = os_thread();
     *result = NULL;
-    if (!stack_has_room(os))
+    if (!stack_has_room())
         return PYGEN_ERROR;
-    Thread *thread = wrapper_thread(recorder, os);
+    Thread *thread = wrapper_thread(recorder);
     if (thread ? !recorder_stamp(recorder, &thread->track, NULL) : PyErr_Occurred() != NULL)
         return PYGEN_ERROR;
     if (!thread || self->running || self->finished)

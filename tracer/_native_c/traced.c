@@ -76,15 +76,10 @@ HOT PyObject *call_in_frame(Traced *self, PyObject *const *args, size_t flags, P
                             bool dispatches)
 {
     Recorder *recorder = self->recorder;
-    OsThread *os = os_thread();
-    if (!stack_has_room(os))
-        return NULL;
-    if (!recorder->tally.running)
-        return call_through(self, args, flags, keywords);
     uint32_t location = self->location;
     if (dispatches && !locate(self, args, flags, keywords, &location))
         return NULL;
-    Thread *thread = wrapper_thread(recorder, os);
+    Thread *thread = wrapper_thread(recorder);
     if (unlikely(!thread))
         return PyErr_Occurred() ? NULL : call_through(self, args, flags, keywords);
     if (!recorder_stamp(recorder, &thread->track, NULL))
@@ -101,15 +96,28 @@ HOT PyObject *call_in_frame(Traced *self, PyObject *const *args, size_t flags, P
     return result;
 }
 
-static PyObject *call_traced(PyObject *self, PyObject *const *args, size_t flags, PyObject *keywords)
-{
-    return call_in_frame((Traced *)self, args, flags, keywords, false);
-}
+/* Each vectorcall function is in two parts. The first saves no registers, so that while the profiler
+ * is stopped a call costs two tests and a jump. */
+#define VECTORCALL(name, dispatches) \
+    __attribute__((noinline)) \
+    static PyObject *name##_in_full(Traced *self, PyObject *const *args, size_t flags, PyObject *keywords) \
+    { \
+        if (!stack_plainly_has_room() && !stack_has_room()) \
+            return NULL; \
+        if (unlikely(!self->recorder->tally.running)) \
+            return call_through(self, args, flags, keywords); \
+        return call_in_frame(self, args, flags, keywords, dispatches); \
+    } \
+    static PyObject *name(PyObject *object, PyObject *const *args, size_t flags, PyObject *keywords) \
+    { \
+        Traced *self = (Traced *)object; \
+        if (!self->recorder->tally.running && stack_plainly_has_room()) \
+            return call_through(self, args, flags, keywords); \
+        return name##_in_full(self, args, flags, keywords); \
+    }
 
-static PyObject *call_dispatch(PyObject *self, PyObject *const *args, size_t flags, PyObject *keywords)
-{
-    return call_in_frame((Traced *)self, args, flags, keywords, true);
-}
+VECTORCALL(call_traced, false)
+VECTORCALL(call_dispatch, true)
 
 static PyObject *call_resumable(PyObject *object, PyObject *const *args, size_t flags, PyObject *keywords)
 {

@@ -1,8 +1,8 @@
 #include "wrappers.h"
 
-Thread *wrapper_adopt(Recorder *recorder, const OsThread *os)
+Thread *wrapper_adopt(Recorder *recorder)
 {
-    Thread *thread = recorder_adopt(recorder, os);
+    Thread *thread = recorder_adopt(recorder);
     if (!thread && (PyErr_ExceptionMatches(PyExc_MemoryError) || PyErr_ExceptionMatches(PyExc_RecursionError))) {
         PyErr_Clear();
         recorder->tally.notices[CALLS_LOST]++;

@@ -9,11 +9,11 @@ PyObject *traced_new(PyObject *module, PyObject *args);
 
 /* The current thread, for a wrapper, which must not raise on its own account. If there is no
  * memory or stack to set one up, the call is counted as lost and no exception is set. */
-Thread *wrapper_adopt(Recorder *, const OsThread *);
+Thread *wrapper_adopt(Recorder *);
 
-HOT Thread *wrapper_thread(Recorder *recorder, const OsThread *os)
+HOT Thread *wrapper_thread(Recorder *recorder)
 {
-    return likely(recorder->os_thread_id == os->id) ? recorder->current : wrapper_adopt(recorder, os);
+    return likely(recorder->os_thread_id == os_thread.id) ? recorder->current : wrapper_adopt(recorder);
 }
 
 /* The wrapper's own attribute, or else the wrapped object's. */

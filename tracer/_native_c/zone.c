@@ -22,7 +22,7 @@ PyObject *zone_new(Recorder *recorder, uint32_t location)
 
 static PyObject *zone_enter(Zone *self, PyObject *const *args, Py_ssize_t count)
 {
-    Thread *thread = wrapper_thread(self->recorder, os_thread());
+    Thread *thread = wrapper_thread(self->recorder);
     if (thread && recorder_stamp(self->recorder, &thread->track, NULL)) {
         track_push(&self->recorder->tally, &thread->track, self->location, self->tag);
         Py_XSETREF(self->entered_on, (Thread *)Py_NewRef(thread));
@@ -33,7 +33,7 @@ static PyObject *zone_enter(Zone *self, PyObject *const *args, Py_ssize_t count)
 
 static PyObject *zone_exit(Zone *self, PyObject *const *args, Py_ssize_t count)
 {
-    Thread *thread = wrapper_thread(self->recorder, os_thread());
+    Thread *thread = wrapper_thread(self->recorder);
     if (!thread && PyErr_Occurred())
         return NULL;
     if (!thread || !track_find(&thread->track, self->tag))

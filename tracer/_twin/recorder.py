@@ -150,6 +150,8 @@ class Zone:
 class Recorder:
     """The base of Profiler."""
 
+    __slots__ = ("_number", "_serial", "_tally", "_threads", "_ticks")
+
     def __init__(
         self,
         ticks: Ticks | None,
