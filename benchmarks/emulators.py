@@ -5,31 +5,24 @@ import tempfile
 from pathlib import Path
 
 import unicorn
-from py65.devices.mpu6502 import MPU
 
 import tracer
-from benchmarks.harness import best_times, row
+from benchmarks.harness import best_times, fresh, row
 from benchmarks.hooks import under_cprofile
 from tests.bare_machine import BareMachine
 from tests.sim65_program import build_program
 from tracer._mos6502.assembler import assemble
-from tracer._mos6502.machine import load_image
 
 CALL_HEAVY = "main: jsr f \n inx \n jmp main \n f: jsr g \n rts \n g: nop \n rts"
 """Five of its seven instructions are calls, returns and jumps."""
 
 
 def stepping(mpu):
-    def run():
-        step = mpu.step
-        for _ in range(10_000):
-            step()
-
-    return run
+    return fresh("benchmarks.workloads").stepping(mpu)
 
 
 def call_heavy():
-    mpu = MPU(pc=0x8000)
+    mpu = fresh("py65.devices.mpu6502", "py65").MPU(pc=0x8000)
     code, _ = assemble(CALL_HEAVY, 0x8000)
     mpu.memory[0x8000 : 0x8000 + len(code)] = code
     return mpu
@@ -37,14 +30,13 @@ def call_heavy():
 
 def decorated_handlers():
     plain, traced, attached = call_heavy(), call_heavy(), call_heavy()
-    plain.instruct = list(plain.instruct)
     traced.instruct = list(map(tracer.Profiler().trace, traced.instruct))
     tracer.adapters.py65.attach(attached, tracer.Profiler(tracer.CycleClock(10**6)))
     jobs = {"plain": stepping(plain), "traced": stepping(traced), "attached": stepping(attached)}
+    jobs["peer"] = under_cprofile(stepping(call_heavy()))
     best = best_times(jobs, rounds=150)
     row("py65, every handler decorated / untraced", best["traced"] / best["plain"], at_most=1.15)
     row("py65 attached / untraced, a loop of calls alone", best["attached"] / best["plain"])
-    best = best_times({"plain": stepping(plain), "peer": under_cprofile(stepping(plain))}, 40)
     row("py65 under cProfile / untraced", best["peer"] / best["plain"])
 
 
@@ -54,8 +46,9 @@ def c_program(folder):
     symbols = tracer.Symbols.load(folder / "prog.lbl")
     stretches = range(40_000, 800_001, 40_000)
     best = {name: dict.fromkeys(stretches, float("inf")) for name in ("plain", "attached")}
+    load = {name: fresh("tracer._mos6502.machine", "py65").load_image for name in best}
     for _ in range(15):
-        machines = {name: load_image(folder / "prog", lambda _: io.BytesIO()) for name in best}
+        machines = {name: load[name](folder / "prog", lambda _: io.BytesIO()) for name in best}
         profiler = tracer.Profiler(tracer.CycleClock(10**6))
         tracer.adapters.py65.attach(machines["attached"].mpu, profiler, symbols)
         for until in stretches:

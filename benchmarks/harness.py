@@ -1,9 +1,23 @@
 """What every benchmark shares: interleaved timing, and rows that hold a figure against a target."""
 
 import gc
+import importlib
 import sys
 import time
 from collections.abc import Callable, Mapping
+from types import ModuleType
+from unittest import mock
+
+
+def fresh(name: str, *others: str) -> ModuleType:
+    """A new copy of a module, and of the packages that `others` names.
+
+    Python specialises code to the types it meets, so jobs that shared it would slow each other.
+    """
+    with mock.patch.dict(sys.modules):
+        for loaded in [each for each in sys.modules if each.startswith((name, *others))]:
+            del sys.modules[loaded]
+        return importlib.import_module(name)
 
 
 def best_times(jobs: Mapping[str, Callable[[], object]], rounds: int = 15) -> dict[str, float]:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import tracer
 from benchmarks.harness import best_times, row
-from benchmarks.hooks import CALLS, fib
+from benchmarks.workloads import CALLS, fib
 
 NODES = 560_000
 MEGABYTE = 1e6
