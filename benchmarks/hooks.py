@@ -67,6 +67,7 @@ def per_call(name):
     }
     if name == "loop":
         jobs["many"] = workload(name, tracer.Profiler().dispatch("routine"), callees=10_000)
+        jobs["many, plain"] = workload(name, callees=10_000)
     ns = added(best_times(jobs, ROUNDS))
     peer, viztracer = ns["cProfile"], viztracer_share(name)
     row(f"{name}: cProfile, ns added a call", peer)
@@ -77,8 +78,9 @@ def per_call(name):
     row(f"{name}: `dispatch` / cProfile", ns["dispatch"] / peer, at_most=0.40)
     row(f"{name}: `trace` while stopped / cProfile", ns["stopped"] / peer, at_most=0.15)
     if "many" in ns:
-        row(f"{name}: `dispatch`, 10,000 callees / cProfile", ns["many"] / peer, at_most=0.60)
-        row(f"{name}: `dispatch`, 10,000 callees / one", ns["many"] / ns["dispatch"], at_most=1.5)
+        many = ns["many"] - ns["many, plain"]
+        row(f"{name}: `dispatch`, 10,000 callees / cProfile", many / peer, at_most=0.60)
+        row(f"{name}: `dispatch`, 10,000 callees / one", many / ns["dispatch"], at_most=1.5)
 
 
 def capture():

@@ -233,6 +233,15 @@ def test_names_are_cached_by_type_and_equality_or_by_identity(profiler):
     assert calls(profiler)["True"] == 2 and calls(profiler)["Method(name='m')"] == 4
 
 
+def test_int_keys_of_any_size_are_told_apart(profiler):
+    invoke = profiler.dispatch("key", name=str)(lambda key: None)
+    edges = [0, 2**30, 2**32, 2**62, 2**63, 2**64, id(invoke), id(invoke) // 2]
+    keys = {sign * edge + step for edge in edges for sign in (1, -1) for step in (-1, 0, 1)}
+    for key in [*keys, *keys]:
+        invoke(int(str(key)))
+    assert calls(profiler) == dict.fromkeys(map(str, keys), 2)
+
+
 def test_the_cache_of_names_is_bounded(profiler):
     class Key: ...
 

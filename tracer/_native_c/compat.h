@@ -17,6 +17,7 @@
 #define likely(condition) __builtin_expect(!!(condition), 1)
 #define unlikely(condition) __builtin_expect(!!(condition), 0)
 #define HOT static inline __attribute__((always_inline))
+#define APART static __attribute__((noinline))
 #define METHOD(function) ((PyCFunction)(void (*)(void))(function))
 
 /* Reads an exact int of one digit, which most are, without a call. */

@@ -10,6 +10,12 @@ void names_init(Names *self, PyObject *number)
     *self = (Names){.slots = no_slots, .number = Py_XNewRef(number)};
 }
 
+/* NULL for an int, and for a free slot. */
+static PyObject *object_of(uint64_t key)
+{
+    return key & 1 ? NULL : (PyObject *)(uintptr_t)key;
+}
+
 static void empty(Names *self)
 {
     /* Dropping a value may run a finalizer that comes back to this cache. */
@@ -18,7 +24,7 @@ static void empty(Names *self)
     if (!old.used)
         return;
     for (uint32_t i = 0; i <= old.mask; i++)
-        Py_XDECREF(old.slots[i].value);
+        Py_XDECREF(object_of(old.slots[i].key));
     PyMem_Free(old.slots);
 }
 
@@ -32,26 +38,32 @@ int names_traverse(Names *self, visitproc visit, void *arg)
 {
     Py_VISIT(self->number);
     for (uint32_t i = 0; self->used && i <= self->mask; i++)
-        Py_VISIT(self->slots[i].value);
+        Py_VISIT(object_of(self->slots[i].key));
     return 0;
 }
 
-static bool same(PyObject *a, PyObject *b)
+static Name name_of(PyObject *value)
 {
-    int64_t x, y;
-    if (a == b)
-        return true;
-    if (plain_int(a, &x))
-        return plain_int(b, &y) && x == y;
-    return PyUnicode_CheckExact(a) && PyUnicode_CheckExact(b) && !PyUnicode_Compare(a, b);
+    int64_t bits = (intptr_t)value, number;
+    if (PyUnicode_CheckExact(value))
+        bits = PyObject_Hash(value);
+    else if (plain_int(value, &number) && number >= INT64_MIN / 2 && number <= INT64_MAX / 2)
+        return (Name){2 * (uint64_t)number + 1, name_hash(number)};
+    return (Name){(uintptr_t)value, name_hash(bits)};
 }
 
-/* The slot that holds `value`, or the free one where it belongs. */
-static Name *probe(const Names *self, PyObject *value, uint32_t hash)
+static bool equal_strings(PyObject *a, PyObject *b)
 {
-    for (uint32_t i = hash;; i++) {
+    return a && b && PyUnicode_CheckExact(a) && PyUnicode_CheckExact(b) && !PyUnicode_Compare(a, b);
+}
+
+/* The slot that holds `name`, or the free one where it belongs. */
+static Name *probe(const Names *self, Name name)
+{
+    for (uint32_t i = name.hash;; i++) {
         Name *slot = &self->slots[i & self->mask];
-        if (!slot->value || (slot->hash == hash && same(slot->value, value)))
+        if (slot->key == name.key || !slot->key
+            || (slot->hash == name.hash && equal_strings(object_of(slot->key), object_of(name.key))))
             return slot;
     }
 }
@@ -68,8 +80,8 @@ static bool make_room(Names *self)
         return false;
     if (self->used) {
         for (Name *old = self->slots; old <= self->slots + self->mask; old++)
-            if (old->value)
-                *probe(&grown, old->value, old->hash) = *old;
+            if (old->key)
+                *probe(&grown, *old) = *old;
         PyMem_Free(self->slots);
     }
     *self = grown;
@@ -78,11 +90,8 @@ static bool make_room(Names *self)
 
 bool names_search(Names *self, PyObject *value, uint32_t *location)
 {
-    if (PyUnicode_CheckExact(value) && ((PyASCIIObject *)value)->hash == -1)
-        PyObject_Hash(value);
-    uint32_t hash = name_hash(value);
-    Name *slot = probe(self, value, hash);
-    if (slot->value) {
+    Name name = name_of(value), *slot = probe(self, name);
+    if (slot->key) {
         *location = slot->location;
         return true;
     }
@@ -93,8 +102,9 @@ bool names_search(Names *self, PyObject *value, uint32_t *location)
     Py_DECREF(number);
     if (PyErr_Occurred())
         return false;
-    if (make_room(self) && !(slot = probe(self, value, hash))->value) {
-        *slot = (Name){Py_NewRef(value), hash, *location};
+    if (make_room(self) && !(slot = probe(self, name))->key) {
+        Py_XINCREF(object_of(name.key));
+        *slot = (Name){name.key, name.hash, *location};
         self->used++;
     }
     return true;

@@ -11,7 +11,7 @@ enum { DEEPER, OTHER, UNKNOWN, TABLE_FULL };
 #define UNRECORDED UINT32_MAX
 
 typedef struct {
-    PyObject *value;
+    uint64_t key; /* Twice an int, plus one; or else a reference to the value; or 0 in a free slot. */
     uint32_t hash, location;
 } Name;
 
@@ -26,23 +26,31 @@ void names_release(Names *);
 int names_traverse(Names *, visitproc, void *);
 bool names_search(Names *, PyObject *value, uint32_t *location);
 
-HOT uint32_t name_hash(PyObject *value)
+HOT uint32_t name_hash(uint64_t bits)
+{
+    bits *= 0x9E3779B97F4A7C15u;
+    return (uint32_t)(bits >> 32 ^ bits >> 47);
+}
+
+/* The value's slot, if that is the first that it could have. This calls nothing. */
+HOT const Name *names_glance(const Names *self, PyObject *value)
 {
     int64_t bits = (intptr_t)value;
+    uint64_t key = (uintptr_t)value;
     if (PyUnicode_CheckExact(value))
         bits = ((PyASCIIObject *)value)->hash; /* -1 until names_search has had it computed. */
-    else
-        plain_int(value, &bits);
-    return (uint32_t)((uint64_t)bits * 0x9E3779B97F4A7C15u >> 32);
+    else if (small_int(value, &bits))
+        key = 2 * (uint64_t)bits + 1;
+    const Name *slot = &self->slots[name_hash(bits) & self->mask];
+    return likely(slot->key == key) ? slot : NULL;
 }
 
 /* False, with the exception set, if `number` raised. */
 HOT bool names_find(Names *self, PyObject *value, uint32_t *location)
 {
-    const Name *slot = &self->slots[name_hash(value) & self->mask];
-    if (likely(slot->value == value)) {
-        *location = slot->location;
-        return true;
-    }
-    return names_search(self, value, location);
+    const Name *slot = names_glance(self, value);
+    if (unlikely(!slot))
+        return names_search(self, value, location);
+    *location = slot->location;
+    return true;
 }

@@ -93,9 +93,9 @@ Thread *recorder_adopt(Recorder *self)
 }
 
 #define HOOK(name) \
-    static PyObject *hook_##name(Recorder *self, PyObject *const *args, Py_ssize_t count, PyObject *keywords)
+    APART PyObject *hook_##name(Recorder *self, PyObject *const *args, Py_ssize_t count, PyObject *keywords)
 
-HOOK(enter)
+HOOK(enter_any)
 {
     PyObject *values[2];
     Thread *thread;
@@ -105,7 +105,15 @@ HOOK(enter)
     return thread_enter(self, &thread->track, values[0], values[1]);
 }
 
-HOOK(exit)
+HOOK(enter)
+{
+    if (likely(count == 1 && !keywords && self->os_thread_id == os_thread.id
+               && enter_plainly(self, &self->current->track, args[0])))
+        Py_RETURN_NONE;
+    return hook_enter_any(self, args, count, keywords);
+}
+
+HOOK(exit_any)
 {
     PyObject *now;
     Thread *thread;
@@ -113,6 +121,14 @@ HOOK(exit)
         || !(thread = recorder_current(self)))
         return NULL;
     return thread_exit(self, thread, now);
+}
+
+HOOK(exit)
+{
+    if (likely(!count && !keywords && self->os_thread_id == os_thread.id
+               && exit_plainly(&self->tally, &self->current->track)))
+        Py_RETURN_NONE;
+    return hook_exit_any(self, args, count, keywords);
 }
 
 #define SLEEP_HOOK(name, asleep) \

@@ -70,6 +70,36 @@ HOT bool recorder_stamp(Recorder *self, Track *track, PyObject *now)
     return true;
 }
 
+/* The usual event is on the wall clock, with no timeline, and in a node that exists. The next three take
+ * it without a call. For any other event they change nothing, and give false. */
+HOT bool stamp_plainly(Tally *tally, Track *track)
+{
+    int64_t time;
+    if (unlikely(track->state || tally->log.blocks || !wall_glance(&time) || time < track->last))
+        return false;
+    track_work_until(tally, track, time);
+    return true;
+}
+
+HOT bool enter_plainly(Recorder *recorder, Track *track, PyObject *location)
+{
+    Tally *tally = &recorder->tally;
+    const Name *name = names_glance(&recorder->names, location);
+    uint32_t node = name ? *tally_slot(tally, track->top->node, name->location) : 0;
+    if (unlikely(!node || track->top == track->limit || !stamp_plainly(tally, track)))
+        return false;
+    track_push_node(tally, track, node, name->location, 0);
+    return true;
+}
+
+HOT bool exit_plainly(Tally *tally, Track *track)
+{
+    if (unlikely(track->lost || track->top == track->stack || !stamp_plainly(tally, track)))
+        return false;
+    track_pop_frame(tally, track);
+    return true;
+}
+
 HOT PyObject *thread_enter(Recorder *recorder, Track *track, PyObject *location, PyObject *now)
 {
     uint32_t number;

@@ -140,9 +140,8 @@ HOT bool track_push(Tally *tally, Track *track, uint32_t location, uint64_t tag)
     return true;
 }
 
-HOT void track_pop(Tally *tally, Track *track)
+HOT void track_pop_frame(Tally *tally, Track *track)
 {
-    track_end_slice(tally, track);
     const Frame *frame = track->top--;
     if (likely(frame->start != NEVER)) {
         Node *node = &tally->nodes[frame->node];
@@ -152,4 +151,10 @@ HOT void track_pop(Tally *tally, Track *track)
         if (unlikely(length > node->max_time))
             node->max_time = length;
     }
+}
+
+HOT void track_pop(Tally *tally, Track *track)
+{
+    track_end_slice(tally, track);
+    track_pop_frame(tally, track);
 }

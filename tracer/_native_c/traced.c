@@ -99,8 +99,7 @@ HOT PyObject *call_in_frame(Traced *self, PyObject *const *args, size_t flags, P
 /* Each vectorcall function is in two parts. The first saves no registers, so that while the profiler
  * is stopped a call costs two tests and a jump. */
 #define VECTORCALL(name, dispatches) \
-    __attribute__((noinline)) \
-    static PyObject *name##_in_full(Traced *self, PyObject *const *args, size_t flags, PyObject *keywords) \
+    APART PyObject *name##_in_full(Traced *self, PyObject *const *args, size_t flags, PyObject *keywords) \
     { \
         if (!stack_plainly_has_room() && !stack_has_room()) \
             return NULL; \

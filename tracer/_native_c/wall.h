@@ -30,12 +30,18 @@ HOT uint64_t cpu_ticks(void)
 #endif
 }
 
+/* False if the anchor does not serve. This calls nothing. */
+HOT bool wall_glance(int64_t *now)
+{
+    if (unlikely(!wall_anchor.span))
+        return false;
+    uint64_t ticks = cpu_ticks() - wall_anchor.ticks;
+    *now = wall_anchor.ns + (int64_t)(ticks * wall_anchor.rate >> 32);
+    return likely(ticks < wall_anchor.span);
+}
+
 HOT int64_t wall_now(void)
 {
-    if (likely(wall_anchor.span)) {
-        uint64_t ticks = cpu_ticks() - wall_anchor.ticks;
-        if (likely(ticks < wall_anchor.span))
-            return wall_anchor.ns + (int64_t)(ticks * wall_anchor.rate >> 32);
-    }
-    return wall_reanchor();
+    int64_t now;
+    return wall_glance(&now) ? now : wall_reanchor();
 }
