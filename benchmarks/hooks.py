@@ -62,6 +62,7 @@ def per_call(name):
         "yappi": between(yappi.start, yappi.stop, workload(name)),
         "trace": workload(name, tracer.Profiler().trace),
         "hooks": workload(f"{name}_with_hooks", tracer.Profiler()),
+        "bound": workload(f"{name}_with_bound_hooks", tracer.Profiler()),
         "dispatch": workload(name, tracer.Profiler().dispatch("routine")),
         "stopped": workload(name, stopped.trace),
     }
@@ -73,8 +74,10 @@ def per_call(name):
     row(f"{name}: cProfile, ns added a call", peer)
     row(f"{name}: yappi / cProfile", ns["yappi"] / peer)
     row(f"{name}: viztracer / cProfile", viztracer)
-    row(f"{name}: `trace` / cProfile", ns["trace"] / peer, at_most=min(0.30, viztracer))
-    row(f"{name}: `enter` and `exit` / cProfile", ns["hooks"] / peer, at_most=min(0.30, viztracer))
+    target = min(0.30, viztracer)
+    row(f"{name}: `trace` / cProfile", ns["trace"] / peer, at_most=target)
+    row(f"{name}: `enter` and `exit` / cProfile", ns["hooks"] / peer, at_most=target)
+    row(f"{name}: the same, kept in variables / cProfile", ns["bound"] / peer, at_most=target)
     row(f"{name}: `dispatch` / cProfile", ns["dispatch"] / peer, at_most=0.40)
     row(f"{name}: `trace` while stopped / cProfile", ns["stopped"] / peer, at_most=0.15)
     if "many" in ns:

@@ -49,6 +49,29 @@ def loop_with_hooks(profiler):
     return loop(lambda _: invoke)
 
 
+def fib_with_bound_hooks(profiler):
+    enter, leave = profiler.enter, profiler.exit
+
+    def fib(n, routine):
+        enter("fib")
+        result = n if n < 2 else fib(n - 1, routine) + fib(n - 2, routine)
+        leave()
+        return result
+
+    return lambda: fib(22, 1000)
+
+
+def loop_with_bound_hooks(profiler):
+    enter, leave = profiler.enter, profiler.exit
+
+    def invoke(self, routine):
+        enter("invoke")
+        leave()
+        return routine
+
+    return loop(lambda _: invoke)
+
+
 def parent(child):
     for _ in range(CALLS):
         if child:
