@@ -5,6 +5,7 @@ import copy
 import functools
 import inspect
 import pickle
+import random
 import subprocess
 import sys
 import traceback
@@ -240,6 +241,23 @@ def test_int_keys_of_any_size_are_told_apart(profiler):
     for key in [*keys, *keys]:
         invoke(int(str(key)))
     assert calls(profiler) == dict.fromkeys(map(str, keys), 2)
+
+
+def test_thousands_of_routines_stay_under_their_own_callers(profiler):
+    @profiler.dispatch("key")
+    def invoke(key, *callees):
+        for callee in callees:
+            invoke(callee)
+
+    rng = random.Random(0)
+    for _ in range(3):
+        profiler.clear()
+        expected = Counter()
+        for _ in range(5000):
+            caller, callees = rng.randrange(5), rng.choices(range(1500), k=3) * 2
+            invoke(caller, *callees)
+            expected.update([str(caller), *(f"{caller}>{callee}" for callee in callees)])
+        assert {path: row[0] for path, row in tree(profiler).items()} == expected
 
 
 def test_the_cache_of_names_is_bounded(profiler):

@@ -42,28 +42,27 @@ int names_traverse(Names *self, visitproc visit, void *arg)
     return 0;
 }
 
-static Name name_of(PyObject *value)
+static uint64_t name_key(PyObject *value)
 {
-    int64_t bits = (intptr_t)value, number;
-    if (PyUnicode_CheckExact(value))
-        bits = PyObject_Hash(value);
-    else if (plain_int(value, &number) && number >= INT64_MIN / 2 && number <= INT64_MAX / 2)
-        return (Name){2 * (uint64_t)number + 1, name_hash(number)};
-    return (Name){(uintptr_t)value, name_hash(bits)};
+    int64_t number;
+    bool fits = plain_int(value, &number) && number >= INT64_MIN / 2 && number <= INT64_MAX / 2;
+    return fits ? 2 * (uint64_t)number + 1 : (uintptr_t)value;
 }
 
-static bool equal_strings(PyObject *a, PyObject *b)
+static PyObject *string_of(uint64_t key)
 {
-    return a && b && PyUnicode_CheckExact(a) && PyUnicode_CheckExact(b) && !PyUnicode_Compare(a, b);
+    PyObject *object = object_of(key);
+    return object && PyUnicode_CheckExact(object) ? object : NULL;
 }
 
-/* The slot that holds `name`, or the free one where it belongs. */
-static Name *probe(const Names *self, Name name)
+/* The slot that holds `key` or an equal string, or the free one where it belongs. */
+static Name *probe(const Names *self, uint64_t key)
 {
-    for (uint32_t i = name.hash;; i++) {
+    PyObject *string = string_of(key), *other;
+    for (uint32_t i = name_hash(string ? (uint64_t)PyObject_Hash(string) : key);; i++) {
         Name *slot = &self->slots[i & self->mask];
-        if (slot->key == name.key || !slot->key
-            || (slot->hash == name.hash && equal_strings(object_of(slot->key), object_of(name.key))))
+        if (slot->key == key || !slot->key
+            || (string && (other = string_of(slot->key)) && !PyUnicode_Compare(string, other)))
             return slot;
     }
 }
@@ -81,7 +80,7 @@ static bool make_room(Names *self)
     if (self->used) {
         for (Name *old = self->slots; old <= self->slots + self->mask; old++)
             if (old->key)
-                *probe(&grown, *old) = *old;
+                *probe(&grown, old->key) = *old;
         PyMem_Free(self->slots);
     }
     *self = grown;
@@ -90,7 +89,8 @@ static bool make_room(Names *self)
 
 bool names_search(Names *self, PyObject *value, uint32_t *location)
 {
-    Name name = name_of(value), *slot = probe(self, name);
+    uint64_t key = name_key(value);
+    Name *slot = probe(self, key);
     if (slot->key) {
         *location = slot->location;
         return true;
@@ -102,9 +102,9 @@ bool names_search(Names *self, PyObject *value, uint32_t *location)
     Py_DECREF(number);
     if (PyErr_Occurred())
         return false;
-    if (make_room(self) && !(slot = probe(self, name))->key) {
-        Py_XINCREF(object_of(name.key));
-        *slot = (Name){name.key, name.hash, *location};
+    if (make_room(self) && !(slot = probe(self, key))->key) {
+        Py_XINCREF(object_of(key));
+        *slot = (Name){key, *location};
         self->used++;
     }
     return true;

@@ -12,7 +12,8 @@ enum { DEEPER, OTHER, UNKNOWN, TABLE_FULL };
 
 typedef struct {
     uint64_t key; /* Twice an int, plus one; or else a reference to the value; or 0 in a free slot. */
-    uint32_t hash, location;
+    uint32_t location;
+    uint32_t node; /* A guess at where this name's next call will go. See tally_child. */
 } Name;
 
 typedef struct {
@@ -32,23 +33,26 @@ HOT uint32_t name_hash(uint64_t bits)
     return (uint32_t)(bits >> 32 ^ bits >> 47);
 }
 
-/* The value's slot, if that is the first that it could have. This calls nothing. */
-HOT const Name *names_glance(const Names *self, PyObject *value)
+/* The value's slot, if that is the first that it could have. This calls nothing.
+ * Trying the `next_too` costs a little, and saves mispredicted branches among many names. */
+HOT Name *names_glance(const Names *self, PyObject *value, bool next_too)
 {
-    int64_t bits = (intptr_t)value;
-    uint64_t key = (uintptr_t)value;
+    int64_t number;
+    uint64_t key = (uintptr_t)value, bits = key;
     if (PyUnicode_CheckExact(value))
         bits = ((PyASCIIObject *)value)->hash; /* -1 until names_search has had it computed. */
-    else if (small_int(value, &bits))
-        key = 2 * (uint64_t)bits + 1;
-    const Name *slot = &self->slots[name_hash(bits) & self->mask];
+    else if (small_int(value, &number))
+        bits = key = 2 * (uint64_t)number + 1;
+    uint32_t i = name_hash(bits);
+    i += next_too && self->slots[i & self->mask].key != key;
+    Name *slot = &self->slots[i & self->mask];
     return likely(slot->key == key) ? slot : NULL;
 }
 
 /* False, with the exception set, if `number` raised. */
 HOT bool names_find(Names *self, PyObject *value, uint32_t *location)
 {
-    const Name *slot = names_glance(self, value);
+    const Name *slot = names_glance(self, value, false);
     if (unlikely(!slot))
         return names_search(self, value, location);
     *location = slot->location;

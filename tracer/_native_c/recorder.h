@@ -70,8 +70,8 @@ HOT bool recorder_stamp(Recorder *self, Track *track, PyObject *now)
     return true;
 }
 
-/* The usual event is on the wall clock, with no timeline, and in a node that exists. The next three take
- * it without a call. For any other event they change nothing, and give false. */
+/* The usual event is on the wall clock, with no timeline, and in a node that exists. The functions
+ * named "plainly" take it without a call. For any other they change nothing, and give false. */
 HOT bool stamp_plainly(Tally *tally, Track *track)
 {
     int64_t time;
@@ -81,15 +81,20 @@ HOT bool stamp_plainly(Tally *tally, Track *track)
     return true;
 }
 
+HOT bool push_plainly(Tally *tally, Track *track, uint32_t node, uint32_t location, uint64_t tag)
+{
+    if (unlikely(!node || track->top == track->limit || !stamp_plainly(tally, track)))
+        return false;
+    track_push_node(tally, track, node, location, tag);
+    return true;
+}
+
 HOT bool enter_plainly(Recorder *recorder, Track *track, PyObject *location)
 {
     Tally *tally = &recorder->tally;
-    const Name *name = names_glance(&recorder->names, location);
-    uint32_t node = name ? *tally_slot(tally, track->top->node, name->location) : 0;
-    if (unlikely(!node || track->top == track->limit || !stamp_plainly(tally, track)))
-        return false;
-    track_push_node(tally, track, node, name->location, 0);
-    return true;
+    const Name *name = names_glance(&recorder->names, location, false);
+    return name && push_plainly(tally, track, *tally_slot(tally, track->top->node, name->location),
+                                name->location, 0);
 }
 
 HOT bool exit_plainly(Tally *tally, Track *track)

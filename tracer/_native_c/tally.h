@@ -123,6 +123,15 @@ HOT uint32_t *tally_slot(const Tally *tally, uint32_t parent, uint32_t location)
     }
 }
 
+/* The child for this name, or 0. A right guess saves waiting for the index to come from memory. */
+HOT uint32_t tally_child(const Tally *tally, uint32_t parent, Name *name)
+{
+    const Node *guess = &tally->nodes[name->node];
+    if (!parent || name->node >= tally->count || guess->parent != parent || guess->location != name->location)
+        name->node = *tally_slot(tally, parent, name->location);
+    return name->node;
+}
+
 HOT void track_push_node(Tally *tally, Track *track, uint32_t node, uint32_t location, uint64_t tag)
 {
     tally->nodes[node].calls++;

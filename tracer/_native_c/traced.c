@@ -72,20 +72,28 @@ static void leave_on_error(Thread *thread, uint64_t tag)
     release_error(held);
 }
 
-HOT PyObject *call_in_frame(Traced *self, PyObject *const *args, size_t flags, PyObject *keywords,
-                            bool dispatches)
+/* From this many names on, a call's cost is in cache misses. With fewer, guessing only adds to it. */
+#define MANY_NAMES 1024
+
+HOT bool dispatch_plainly(Traced *self, PyObject *const *args, size_t flags)
 {
     Recorder *recorder = self->recorder;
-    uint32_t location = self->location;
-    if (dispatches && !locate(self, args, flags, keywords, &location))
-        return NULL;
-    Thread *thread = wrapper_thread(recorder);
-    if (unlikely(!thread))
-        return PyErr_Occurred() ? NULL : call_through(self, args, flags, keywords);
-    if (!recorder_stamp(recorder, &thread->track, NULL))
-        return NULL;
-    uint64_t tag = ++recorder->tally.last_tag;
-    track_push(&recorder->tally, &thread->track, location, tag);
+    if (unlikely(self->position >= PyVectorcall_NARGS(flags) || PyTuple_GET_SIZE(self->attributes)
+                 || recorder->os_thread_id != os_thread.id))
+        return false;
+    Tally *tally = &recorder->tally;
+    Track *track = &recorder->current->track;
+    Name *name = names_glance(&self->names, args[self->position], true);
+    return name && push_plainly(tally, track, tally_child(tally, track->top->node, name),
+                                name->location, ++tally->last_tag);
+}
+
+/* Makes the call, and closes the frame that has just been opened for it. */
+HOT PyObject *call_and_leave(Traced *self, PyObject *const *args, size_t flags, PyObject *keywords,
+                             Thread *thread)
+{
+    Recorder *recorder = self->recorder;
+    uint64_t tag = recorder->tally.last_tag;
     Py_INCREF(thread);
     PyObject *result = call_through(self, args, flags, keywords);
     if (unlikely(!result))
@@ -94,6 +102,24 @@ HOT PyObject *call_in_frame(Traced *self, PyObject *const *args, size_t flags, P
         Py_CLEAR(result);
     Py_DECREF(thread);
     return result;
+}
+
+HOT PyObject *call_in_frame(Traced *self, PyObject *const *args, size_t flags, PyObject *keywords,
+                            bool dispatches)
+{
+    Recorder *recorder = self->recorder;
+    if (dispatches && self->names.used >= MANY_NAMES && dispatch_plainly(self, args, flags))
+        return call_and_leave(self, args, flags, keywords, recorder->current);
+    uint32_t location = self->location;
+    if (dispatches && !locate(self, args, flags, keywords, &location))
+        return NULL;
+    Thread *thread = wrapper_thread(recorder);
+    if (unlikely(!thread))
+        return PyErr_Occurred() ? NULL : call_through(self, args, flags, keywords);
+    if (!recorder_stamp(recorder, &thread->track, NULL))
+        return NULL;
+    track_push(&recorder->tally, &thread->track, location, ++recorder->tally.last_tag);
+    return call_and_leave(self, args, flags, keywords, thread);
 }
 
 /* Each vectorcall function is in two parts. The first saves no registers, so that while the profiler
