@@ -55,12 +55,8 @@ def _events(timeline: Timeline, start: int, end: int) -> Iterator[tuple[int, int
     """The time and word of each event, for slices that are cut to the range."""
     roots = [stack for stack, parent in enumerate(timeline.parents) if parent == ROOT]
     ran_until: dict[int, int] = {}
-    for piece in timeline.slices():
-        called = piece.called and start <= piece.start < end
-        begin, finish = max(piece.start, start), min(piece.end, end)
-        if called or begin < finish:
-            if ran_until.get(piece.thread) != begin:
-                yield begin, roots[piece.thread] << _blocks.FLAG_BITS
-            flags = called * _blocks.CALLED | piece.asleep * _blocks.ASLEEP
-            yield finish, piece.stack << _blocks.FLAG_BITS | flags
-            ran_until[piece.thread] = finish
+    for thread, word, begin, finish in timeline._spans_within(start, end):
+        if ran_until.get(thread) != begin:
+            yield begin, roots[thread] << _blocks.FLAG_BITS
+        yield finish, word
+        ran_until[thread] = finish

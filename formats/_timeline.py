@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 from functools import cached_property
-from typing import NamedTuple
+from itertools import zip_longest
+from typing import NamedTuple, TypeAlias
 
 import attrs
 
@@ -13,6 +14,10 @@ from formats._tree import NO_TIME, Column, ThreadTree
 
 DEFAULT_EVENTS = 1 << 22
 """How many events a timeline keeps, unless told otherwise. A call makes two."""
+
+_FAR = 1 << 64
+_Span: TypeAlias = tuple[int, int, int, int]
+"""A slice's thread, word, start and end. It is several times quicker to make than a Slice."""
 
 
 class Marker(NamedTuple):
@@ -76,40 +81,24 @@ class Timeline:
 
     def slices(self) -> Iterator[Slice]:
         """Each thread's slices come in order and never overlap. Between them it is not running."""
-        parents, thread_of = self.parents, self._thread_of()
-        ran_until: dict[int, int] = {}
-        expected, floor = 0, None
-        for block in self.blocks:
-            head = _blocks.header(block)
-            if head.first != expected:
-                floor = head.base
-                ran_until = {thread: max(time, floor) for thread, time in ran_until.items()}
-            expected = head.first + head.events
-            for time, word in zip(_blocks.times(block), _blocks.words(block), strict=True):
-                stack = word >> _blocks.FLAG_BITS
-                thread = thread_of[stack]
-                start = ran_until.get(thread, time if floor is None else floor)
-                end = ran_until[thread] = time if time > start else start
-                if parents[stack] != ROOT:
-                    called, asleep = word & _blocks.CALLED != 0, word & _blocks.ASLEEP != 0
-                    yield Slice(thread, stack, start, end, called, asleep)
+        for thread, word, start, end in self._spans():
+            called, asleep = word & _blocks.CALLED != 0, word & _blocks.ASLEEP != 0
+            yield Slice(thread, word >> _blocks.FLAG_BITS, start, end, called, asleep)
 
     def trees(self, start: int | None = None, end: int | None = None) -> tuple[ThreadTree, ...]:
         """The call trees of the time from `start` to `end`. A call counts where it begins."""
-        low = float("-inf") if start is None else start
-        high = float("inf") if end is None else end
         count = len(self.parents)
         calls, selves, sleeps = [0] * count, [0] * count, [0] * count
-        seen = [parent == ROOT for parent in self.parents]
-        for _, stack, begin, finish, called, asleep in self.slices():
-            if called and low <= begin < high:
-                calls[stack] += 1
-                seen[stack] = True
-            length = int(min(finish, high) - max(begin, low))
-            if length > 0:
-                selves[stack] += length
-                sleeps[stack] += length * asleep
-                seen[stack] = True
+        whole = start is None and end is None
+        bounds = -_FAR if start is None else start, _FAR if end is None else end
+        for _, word, begin, finish in self._spans() if whole else self._spans_within(*bounds):
+            stack = word >> _blocks.FLAG_BITS
+            calls[stack] += word & _blocks.CALLED
+            selves[stack] += finish - begin
+            if word & _blocks.ASLEEP:
+                sleeps[stack] += finish - begin
+        rows = zip(self.parents, calls, selves, strict=True)
+        seen = [parent == ROOT or called > 0 or time > 0 for parent, called, time in rows]
         for stack in reversed(range(count)):
             if seen[stack] and self.parents[stack] != ROOT:
                 seen[self.parents[stack]] = True
@@ -122,6 +111,40 @@ class Timeline:
             [self.locations[stack] for stack in kept],
             Figures(calls, selves, sleeps, unknown, unknown),
         )
+
+    def _spans_within(self, low: int, high: int) -> Iterator[_Span]:
+        """Those that have a call or some time from `low` up to `high`, cut to that range."""
+        for thread, word, start, end in self._spans(low, high):
+            if not low <= start < high:
+                word &= ~_blocks.CALLED
+            start, end = max(start, low), min(end, high)
+            if word & _blocks.CALLED or start < end:
+                yield thread, word, start, end
+
+    def _spans(self, low: int = -_FAR, high: int = _FAR) -> Iterator[_Span]:
+        """It passes over whole blocks, so only what lies from `low` up to `high` is right."""
+        parents, thread_of = self.parents, self._thread_of()
+        ran_until: dict[int, int] = {}
+        expected, floor = 0, None
+        heads = [_blocks.header(block) for block in self.blocks]
+        for block, head, following in zip_longest(self.blocks, heads, heads[1:]):
+            if following and following.base < low:
+                continue
+            if head.first != expected:
+                floor = head.base
+                ran_until = {thread: max(time, floor) for thread, time in ran_until.items()}
+            expected = head.first + head.events
+            words = _blocks.words(block)
+            threads = {thread_of[word >> _blocks.FLAG_BITS] for word in set(words)}
+            if all(ran_until.get(thread, -_FAR) >= high for thread in threads):
+                continue
+            for time, word in zip(_blocks.times(block), words, strict=True):
+                stack = word >> _blocks.FLAG_BITS
+                thread = thread_of[stack]
+                start = ran_until.get(thread, time if floor is None else floor)
+                end = ran_until[thread] = time if time > start else start
+                if parents[stack] != ROOT:
+                    yield thread, word, start, end
 
     def _thread_of(self) -> list[int]:
         thread_of: list[int] = []

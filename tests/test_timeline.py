@@ -1,9 +1,14 @@
 """The order of events, markers and video frames."""
 
+from collections import Counter
+
+import attrs
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import formats
-from formats import _journal
+from formats import _blocks, _journal
 from tests.support import figures
 from tracer import CycleClock, Profiler
 
@@ -57,6 +62,38 @@ def test_video_frame_statistics_and_the_worst_frames_tree(profiler):
     assert (frames.worst, frames.overruns(500)) == (2, [2])
     assert figures(formats.video_range(snapshot, 2).threads[0]) == {"boss": (1, 900, 900)}
     assert figures(formats.video_range(snapshot, 0, 1).threads[0]) == {"game": (2, 200, 200)}
+
+
+def in_small_blocks(timeline, lost):
+    (block,) = timeline.blocks
+    times, words = list(_blocks.times(block)), _blocks.words(block)
+    blocks = [
+        _blocks.pack(n, max(times[: n or 1]), times[n : n + 3], words[n : n + 3])
+        for n in range(0, len(times), 3)
+        if n != lost
+    ]
+    return attrs.evolve(timeline, blocks=tuple(blocks))
+
+
+@given(
+    st.lists(st.tuples(st.sampled_from("abc"), st.integers(0, 9)), min_size=12),
+    st.integers(0, 60),
+    st.integers(0, 30),
+    st.integers(0, 30),
+)
+def test_a_range_holds_just_the_parts_of_slices_that_lie_in_it(calls, start, length, lost):
+    profiler = Profiler(CycleClock(1), timeline=True)
+    threads, now = {name: profiler.measure_thread(name) for name in "abc"}, 0
+    for name, ticks in calls:
+        threads[name].enter(name, now := now + ticks)
+    timeline, end = in_small_blocks(profiler.snapshot().timeline, lost), start + length
+    expected, found = Counter(), Counter()
+    for piece in timeline.slices():
+        expected[piece.thread, "calls"] += piece.called and start <= piece.start < end
+        expected[piece.thread, "time"] += max(min(piece.end, end) - max(piece.start, start), 0)
+    for thread, tree in enumerate(timeline.trees(start, end)):
+        found[thread, "calls"], found[thread, "time"] = sum(tree.calls), tree.total_time
+    assert found == expected
 
 
 def test_video_frames_need_no_timeline_but_markers_do(clock):
