@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 BUILD_INPUTS := setup.cfg setup.py $(wildcard tracer/*/*.c tracer/*/*.h)
-BENCHMARKS ?= hooks emulators memory samplers files report startup
+BENCHMARKS ?= hooks emulators memory samplers files timeline report startup
 
 .PHONY: demo test lint bench
 
