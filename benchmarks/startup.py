@@ -1,5 +1,6 @@
 """How much longer the command takes to start than Python itself."""
 
+import os
 import subprocess
 import sys
 from functools import partial
@@ -13,7 +14,9 @@ def main() -> None:
         "python": [sys.executable, "-c", "pass"],
         "guestprof": [Path(sys.executable).with_name("guestprof"), "--version"],
     }
-    run = partial(subprocess.run, check=True, stdout=subprocess.DEVNULL)
+    # An install has its bytecode. A checkout has it only if Python may write it.
+    env = os.environ | {"PYTHONDONTWRITEBYTECODE": ""}
+    run = partial(subprocess.run, check=True, stdout=subprocess.DEVNULL, env=env)
     best = best_times({name: partial(run, command) for name, command in commands.items()})
     added = best["guestprof"] - best["python"]
     row("`guestprof --version`, ms more than bare Python", added * 1000, at_most=150)
