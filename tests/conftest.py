@@ -1,3 +1,5 @@
+import signal
+
 import pytest
 from hypothesis import settings
 
@@ -6,6 +8,10 @@ import tracer
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.register_profile("long", deadline=None, max_examples=5000)
 settings.load_profile("seeded")
+
+# A background job or nohup starts with these ignored, and so would the programs that tests signal.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+signal.signal(signal.SIGHUP, signal.SIG_DFL)
 
 
 @pytest.fixture
