@@ -7,7 +7,7 @@ BENCHMARKS ?= hooks emulators memory samplers files timeline report startup
 
 .PHONY: demo test lint bench
 
-demo: $(VENV)/.has-
+demo: $(VENV)/.has-demo
 	$(BIN)/guestprof demo
 
 test: $(VENV)/.has-test
@@ -27,7 +27,8 @@ bench: $(VENV)/.has-bench
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
-# What follows "has-" is the extra to install.
-$(VENV)/.has- $(VENV)/.has-test $(VENV)/.has-bench: $(BUILD_INPUTS) | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[$(subst $(VENV)/.has-,,$@)]'
+$(VENV)/.has-test: EXTRA := [test]
+$(VENV)/.has-bench: EXTRA := [bench]
+$(VENV)/.has-demo $(VENV)/.has-test $(VENV)/.has-bench: $(BUILD_INPUTS) | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.$(EXTRA)'
 	@touch $@
