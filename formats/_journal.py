@@ -1,6 +1,5 @@
 """What a recording keeps beside its tally (names, markers, video frames), and the two joined."""
 
-import time
 from array import array
 from collections import Counter, deque
 from itertools import count
@@ -8,7 +7,7 @@ from itertools import count
 from formats import _blocks, _tally
 from formats._forest import build_trees
 from formats._location import DEEPER, OTHER, UNKNOWN, FrameLocation
-from formats._snapshot import Snapshot
+from formats._snapshot import Snapshot, epoch_ms
 from formats._timeline import Marker, Timeline
 from formats._video import VideoFrame, VideoFrames
 
@@ -59,9 +58,7 @@ class Journal:
         self.notices = Counter[str]()
         self.markers = deque[Marker](maxlen=MAX_MARKERS if timeline else 0)
         self.video_frames = deque[VideoFrame](maxlen=MAX_VIDEO_FRAMES)
-        self.heading = Snapshot(
-            threads=(), unit=unit, ticks_per_second=rate, started_ms=_epoch_ms()
-        )
+        self.heading = Snapshot(threads=(), unit=unit, ticks_per_second=rate, started_ms=epoch_ms())
         self._frame_count = 0
 
     def mark(self, marker: Marker) -> None:
@@ -95,12 +92,8 @@ class Journal:
             unit=self.heading.unit,
             ticks_per_second=self.heading.ticks_per_second,
             started_ms=self.heading.started_ms,
-            taken_ms=_epoch_ms(),
+            taken_ms=epoch_ms(),
             notices=dict(sorted(notices.items())),
             timeline=timeline,
             video_frames=VideoFrames.of(self.video_frames.copy()),
         )
-
-
-def _epoch_ms() -> int:
-    return time.time_ns() // 1_000_000

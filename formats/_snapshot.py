@@ -1,5 +1,6 @@
 """A profile at one moment: what every recorder and reader yields and every writer takes."""
 
+import time
 from collections.abc import Mapping
 
 import attrs
@@ -29,3 +30,8 @@ class Snapshot:
 def axis_rate(snapshot: Snapshot) -> float:
     """Ticks a second, for viewers that can only show time."""
     return snapshot.ticks_per_second or 1_000_000
+
+
+def epoch_ms() -> int:
+    """Now, as `started_ms` and `taken_ms` count it."""
+    return time.time_ns() // 1_000_000

@@ -2,7 +2,6 @@
 
 import os
 import re
-import time
 import warnings
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -11,6 +10,7 @@ from operator import index
 from random import Random
 
 from formats import Snapshot
+from formats._snapshot import epoch_ms
 from tracer._engine import engine
 from tracer._samplers import _ring_views
 from tracer._samplers._history import Frames, GuestState, History, Phase, Sample
@@ -51,7 +51,7 @@ class CycleRing(engine.Gate):
         self._hz = hz
         self._history = History(capacity)
         self._random = Random(0) if jitter else None
-        self._started_ms = time.time_ns() // 1_000_000
+        self._started_ms = epoch_ms()
         self._notices: Counter[str] = Counter()
         self._weight = 0
         self._period_end = 0
@@ -154,7 +154,7 @@ class CycleRing(engine.Gate):
             ticks_per_second=self._hz,
             unit="cycles",
             started_ms=self._started_ms,
-            taken_ms=time.time_ns() // 1_000_000,
+            taken_ms=epoch_ms(),
             sampled=True,
             notices=dict(self._notices + Counter(samples_overwritten=self.oldest)),
         )

@@ -13,6 +13,7 @@ from weakref import WeakSet
 
 from formats import Snapshot
 from formats._forest import Forest
+from formats._snapshot import epoch_ms
 from tracer._background import Background
 from tracer._samplers._results import Overview
 
@@ -64,7 +65,7 @@ class TimedSampler(ABC):
             self._forget()
             self._earlier_ns = 0
             self._resumed_ns = time.monotonic_ns()
-            self._started_ms = time.time_ns() // 1_000_000
+            self._started_ms = epoch_ms()
 
     def __enter__(self) -> Self:
         self.start()
@@ -101,7 +102,7 @@ class TimedSampler(ABC):
         return Snapshot(
             threads=forest.trees(),
             started_ms=self._started_ms,
-            taken_ms=time.time_ns() // 1_000_000,
+            taken_ms=epoch_ms(),
             sampled=True,
             notices=dict(notices + Counter(samples_missed=self.overview().missed)),
         )
