@@ -5,7 +5,7 @@ from functools import cached_property
 
 import attrs
 
-from formats._flat import hot_spots
+from formats._flat import HotSpot, hot_spots
 from formats._location import IDLE, FrameLocation
 from formats._names import distinct_names, numbered, printable
 from formats._notices import describe
@@ -39,14 +39,18 @@ class Table:
     snapshot: Snapshot
     colour: bool = False
 
+    @cached_property
+    def spots(self) -> list[HotSpot]:
+        """Halted time is left out, unless it is all there is."""
+        return hot_spots(attrs.evolve(self.snapshot, threads=self._working))
+
     def report(self, threshold: float, top: int) -> Iterator[str]:
         if not 0 <= threshold <= 100:
             raise ValueError(f"the threshold is a percentage from 0 to 100, not {threshold}")
         if top < 0:
             raise ValueError(f"the number of hot spots cannot be {top}")
         yield from self.summary()
-        for tree in sorted(self._working, key=lambda tree: -tree.total_time):
-            yield from self.call_tree(tree, threshold)
+        yield from self.call_trees(threshold)
         yield from self.hot_spots(top)
         yield from self.notices()
 
@@ -66,6 +70,10 @@ class Table:
                 f" worst {self._worded(frames.max)} (frame {frames.worst})"
             )
 
+    def call_trees(self, threshold: float) -> Iterator[str]:
+        for tree in sorted(self._working, key=lambda tree: -tree.total_time):
+            yield from self.call_tree(tree, threshold)
+
     def call_tree(self, tree: ThreadTree, threshold: float) -> Iterator[str]:
         title = f"Thread {printable(tree.name)}: {self._worded(tree.total_time)}"
         if len(self._working) > 1:
@@ -76,7 +84,7 @@ class Table:
         yield from self._section(title, heads, list(self._tree_rows(tree, threshold)))
 
     def hot_spots(self, top: int) -> Iterator[str]:
-        spots = hot_spots(attrs.evolve(self.snapshot, threads=self._working)) if top else []
+        spots = self.spots if top else []
         if not spots:
             return
         rows = [

@@ -2,7 +2,7 @@
 
 import codecs
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import BinaryIO, TextIO, cast
 
@@ -46,9 +46,10 @@ def write(
     dump(snapshot, file, style, threshold=threshold, top=top)
 
 
-def print_lines(lines: Iterator[str], file: TextIO) -> None:
+def print_lines(lines: Iterable[str], file: TextIO) -> None:
+    rest = iter(lines)
     encoding = getattr(file, "encoding", None) or "utf-8"
-    while batch := list(islice(lines, 1024)):
+    while batch := list(islice(rest, 1024)):
         file.write(encodable("\n".join(batch) + "\n", encoding))
 
 

@@ -5,7 +5,6 @@ from typing import NamedTuple, TypeAlias
 
 import attrs
 
-import formats
 from formats import Change, FrameLocation, HotSpot, Snapshot
 from formats._flat import own_calls
 from formats._location import IDLE
@@ -36,12 +35,6 @@ def working(snapshot: Snapshot) -> Snapshot:
 
 def total_time(snapshot: Snapshot) -> int:
     return sum(tree.total_time for tree in snapshot.threads)
-
-
-def hot_spots(snapshot: Snapshot) -> list[HotSpot]:
-    """As the table ranks them: halted time is left out, unless it is all there is."""
-    work = working(snapshot)
-    return formats.hot_spots(work if work.threads else snapshot)
 
 
 def with_callers(snapshot: Snapshot, spots: list[HotSpot]) -> Callers:

@@ -11,7 +11,7 @@ from formats._text import print_lines
 
 
 def say(message: str, file: TextIO) -> None:
-    print_lines(iter([printable(message)]), file)
+    print_lines([printable(message)], file)
     file.flush()
 
 

@@ -5,7 +5,7 @@ from argparse import ArgumentParser, Namespace
 
 import formats
 from formats._text import print_lines
-from tracer._cli import figures, records, reports
+from tracer._cli import records, reports
 from tracer._cli.progress import ProgressBar
 from tracer._cli.views import add_view_arguments, read_view
 
@@ -35,21 +35,22 @@ def run(args: Namespace) -> int:
         reports.check_budget(snapshot, args)
         # Hot spots are of the profile as it is: reversing and pruning both move self time.
         shown = formats.callers(snapshot) if args.callers else snapshot
+        plain = reports.tables_of(snapshot)
         if args.json:
             shown = formats.prune(shown, args.threshold) if args.threshold else shown
             record = records.summary(shown, args.budget)
-            record["hot_spots"] = map(records.routine, figures.hot_spots(snapshot)[: args.rows])
+            record["hot_spots"] = map(records.routine, plain.spots[: args.rows])
             record["threads"] = map(records.thread, shown.threads)
             bar.hide()
             records.print_json(record)
         else:
-            tables = reports.tables_of(shown)
+            tables = reports.tables_of(shown) if args.callers else plain
             lines = [
                 *tables.overview(args.budget),
                 *tables.call_trees(_THRESHOLD if args.threshold is None else args.threshold),
-                *reports.tables_of(snapshot).hot_spots(args.rows or reports.ROWS),
+                *plain.hot_spots(args.rows or reports.ROWS),
                 *tables.notices(),
             ]
             bar.hide()
-            print_lines(iter(lines), sys.stdout)
+            print_lines(lines, sys.stdout)
     return 0

@@ -26,10 +26,6 @@ class Tables(Table):
         title = f"Over the budget of {self._worded(budget)}: {len(work):,} of {len(frames):,}"
         yield from self._section(f"{title} video frames", ["work", "%"], rows, "frame")
 
-    def call_trees(self, threshold: float) -> Iterator[str]:
-        for tree in sorted(self._working, key=lambda tree: -tree.total_time):
-            yield from self.call_tree(tree, threshold)
-
     def callers(self, spots: Callers, left_out: int) -> Iterator[str]:
         rows = []
         for spot, callers in spots:

@@ -11,6 +11,7 @@ from formats import HotSpot, Snapshot
 from formats._text import print_lines
 from tracer._cli import figures, records, reports
 from tracer._cli.progress import ProgressBar
+from tracer._cli.tables import Tables
 from tracer._cli.views import add_view_arguments, read_view
 
 EXAMPLES = """\
@@ -34,7 +35,8 @@ def run(args: Namespace) -> int:
     with ProgressBar() as bar:
         snapshot = read_view(args, bar)
         reports.check_budget(snapshot, args)
-        spots = figures.hot_spots(snapshot)
+        tables = reports.tables_of(snapshot)
+        spots = tables.spots
         least = sum(spot.self_time for spot in spots) * (args.threshold or 0)
         heavy = [spot for spot in spots if spot.self_time * 100 >= least]
         if args.json:
@@ -43,9 +45,9 @@ def run(args: Namespace) -> int:
             records.print_json(records.summary(snapshot, args.budget) | {"hot_spots": rows})
         else:
             listed = heavy[: args.rows or reports.ROWS]
-            lines = list(_lines(snapshot, listed, len(spots) - len(listed), args))
+            lines = list(_lines(tables, listed, len(spots) - len(listed), args))
             bar.hide()
-            print_lines(iter(lines), sys.stdout)
+            print_lines(lines, sys.stdout)
     return 0
 
 
@@ -58,13 +60,10 @@ def _records(snapshot: Snapshot, spots: list[HotSpot], callers: bool) -> Iterato
     )
 
 
-def _lines(
-    snapshot: Snapshot, spots: list[HotSpot], left_out: int, args: Namespace
-) -> Iterator[str]:
-    tables = reports.tables_of(snapshot)
+def _lines(tables: Tables, spots: list[HotSpot], left_out: int, args: Namespace) -> Iterator[str]:
     yield from tables.overview(args.budget)
     if args.callers or not spots:
-        yield from tables.callers(figures.with_callers(snapshot, spots), left_out)
+        yield from tables.callers(figures.with_callers(tables.snapshot, spots), left_out)
     else:
         yield from tables.hot_spots(len(spots))
     yield from tables.notices()
