@@ -12,9 +12,9 @@ from benchmarks.harness import best_times, fresh, resident_megabytes, row, workl
 from benchmarks.hooks import under_cprofile
 from tests.adapters import test_pyboy
 from tests.adapters.bare_machine import BareMachine
+from tests.cpu.test_step import under_skoolkit
 from tests.guests import BARE, build, firmware, sim65_program, z80_program
-from tests.machine.test_step import under_skoolkit
-from tracer.cli.machines.mos6502 import assemble
+from tracer.emulators.mos6502 import assemble
 
 CALL_HEAVY = "main: jsr f \n inx \n jmp main \n f: jsr g \n rts \n g: nop \n rts"
 """Five of its seven instructions are calls, returns and jumps."""
@@ -50,7 +50,7 @@ def c_program(folder):
     symbols = tracer.Symbols.load(folder / "prog.lbl", folder / "prog.dbg")
 
     def job(sites, afresh):
-        load = fresh("tracer.cli.machines.mos6502", "py65").load_image
+        load = fresh("tracer.emulators.mos6502", "py65").load_image
         machine = None
 
         def run():

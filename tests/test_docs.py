@@ -12,7 +12,7 @@ import formats
 import tracer
 from formats.model.notices import MEANINGS
 from tests.support import PROJECT, run_script
-from tracer.cli.machines.mos6502.demo import profile_demo
+from tracer.emulators.mos6502.demo import profile_demo
 
 PAGES = [PROJECT / "README.md", *sorted((PROJECT / "docs").glob("*.md"))]
 

@@ -2,12 +2,12 @@
 
 from formats import FrameLocation, Site
 from tracer import adapters
+from tracer.cpu import GuestCpu
 from tracer.engine import ENGINE, ProfiledThread, TraceError
-from tracer.machine import GuestCpu
-from tracer.machine.symbols import Symbols
 from tracer.pickles import use_public_paths
 from tracer.profiler import CycleClock, Profiler
 from tracer.samplers import CycleRing, GuestState, NativeSampler, Phase, StackSampler
+from tracer.symbols import Symbols
 from tracer.vm import GuestStack
 
 __all__ = [

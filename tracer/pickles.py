@@ -10,8 +10,8 @@ _MOVED = {
     "_samplers._results": "samplers.overview",
     "_samplers._ring_views": "samplers.ring_views",
     "_samplers._stack": "samplers.stacks.aggregator",
-    "_symbols._symbols": "machine.symbols.released",
-    "_symbols._table": "machine.symbols.released",
+    "_symbols._symbols": "symbols.released",
+    "_symbols._table": "symbols.released",
 }
 
 

@@ -12,9 +12,9 @@ import formats
 import tracer
 from tests.guests import sim65_program
 from tests.support import trees
-from tracer.cli.machines.mos6502.assembler import assemble
-from tracer.cli.machines.mos6502.demo import CYCLES_A_FRAME, FRAMES, profile_demo
-from tracer.cli.machines.mos6502.machine import Machine, load_image
+from tracer.emulators.mos6502.assembler import assemble
+from tracer.emulators.mos6502.demo import CYCLES_A_FRAME, FRAMES, profile_demo
+from tracer.emulators.mos6502.machine import Machine, load_image
 
 EXPECTED = {
     "_main": (1, 775_187),

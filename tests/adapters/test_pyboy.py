@@ -102,7 +102,7 @@ def test_hooks_and_save_states_keep_working():
     until_halted(pyboy)
     saved, before, start = state_of(pyboy), own_counts(pyboy), pyboy._cycles()
     profiler, cpu = attach(pyboy)
-    update = tracer.machine.symbols.address_of(cpu._symbols, "_update")
+    update = tracer.symbols.address_of(cpu._symbols, "_update")
     pyboy.hook_register(0, update, lambda _: seen.append(calls(profiler.snapshot())["_update"]), 0)
     with cpu:
         pyboy.tick(10, False)

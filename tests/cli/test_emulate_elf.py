@@ -120,7 +120,7 @@ def test_semihosting_on_aarch64():
 def test_how_a_run_ends(arguments, told):
     link = "-Wl,-e,spin,--section-start=.vectors=0x8000000,-Ttext=0x8000100"
     path = build("cortex-m3", DEVICES, f"-O1 -g {BARE} {link} -mfloat-abi=hard -mfpu=fpv4-sp-d16")
-    with mock.patch("tracer.cli.machines.bare_metal.memory._PATIENCE", 500):
+    with mock.patch("tracer.emulators.bare_metal.memory._PATIENCE", 500):
         assert told in emulate(path, *arguments)[1]
 
 

@@ -3,7 +3,7 @@ import pytest
 import formats
 from tests.html.browser import chromium, firefox
 from tests.html.report import Report
-from tracer.cli.machines.mos6502.demo import profile_demo
+from tracer.emulators.mos6502.demo import profile_demo
 
 
 @pytest.fixture(scope="module", params=[chromium, firefox])

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from typing import Any, Self
 
-from tracer.machine import GuestCpu
+from tracer.cpu import GuestCpu
 from tracer.profiler import Internals, Profiler
 
 _INHERITED = object()

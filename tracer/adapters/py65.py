@@ -5,9 +5,9 @@ from typing import Any
 
 from tracer import engine
 from tracer.adapters.attached import AttachedCpu
-from tracer.machine.architectures import describe_py65
-from tracer.machine.symbols import Symbols
+from tracer.architectures import describe_py65
 from tracer.profiler import Profiler
+from tracer.symbols import Symbols
 
 __all__ = ["attach"]
 

@@ -7,8 +7,8 @@ from typing import Any
 from tracer import engine
 from tracer.adapters.attached import AttachedCpu
 from tracer.adapters.extras import require
-from tracer.machine.symbols import Symbols
 from tracer.profiler import Profiler
+from tracer.symbols import Symbols
 
 __all__ = ["attach"]
 

@@ -12,8 +12,8 @@ from elftools.elf.elffile import ELFFile
 
 from formats import FormatError
 from tracer.adapters.unicorn import UnicornCpu
-from tracer.machine.symbols import Routine, Symbols
 from tracer.profiler import Profiler
+from tracer.symbols import Routine, Symbols
 
 __all__ = ["attach"]
 

@@ -12,7 +12,7 @@ from tracer.cli import values
 from tracer.cli.messages import complain, plain_warnings
 from tracer.cli.progress import ProgressBar
 from tracer.cli.values import STANDARD
-from tracer.machine.symbols import Symbols
+from tracer.symbols import Symbols
 
 PROFILE_HELP = "a .nps, .guestprof, .folded or .jsonl file, or - for standard input"
 

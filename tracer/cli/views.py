@@ -16,7 +16,7 @@ from tracer.cli.inputs import (
 )
 from tracer.cli.messages import complain
 from tracer.cli.progress import ProgressBar
-from tracer.machine.symbols import Symbols
+from tracer.symbols import Symbols
 
 _WORST = "worst"
 

@@ -3,7 +3,7 @@
 from collections import Counter
 from typing import NamedTuple
 
-from tracer.machine.symbols import Symbol, overlapping
+from tracer.symbols import Symbol, overlapping
 
 MAX_HITS = 100_000
 """Past this many distinct hits, a caller that is in no block is no longer kept."""

@@ -7,7 +7,7 @@ from functools import cache, lru_cache
 
 from formats import FormatError, FrameLocation
 from formats.model import UNKNOWN
-from tracer.machine.symbols import Symbols, demangled
+from tracer.symbols import Symbols, demangled
 
 if sys.platform == "win32":
     from tracer.samplers import windows

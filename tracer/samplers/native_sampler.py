@@ -10,13 +10,13 @@ from typing import Literal
 from formats import Limits, Snapshot
 from formats.model import epoch_ms
 from tracer.engine import ENGINE
-from tracer.machine.symbols import Symbol, read_perf_map
 from tracer.samplers import native_views
 from tracer.samplers.arguments import check_range
 from tracer.samplers.hits import Blocks, Hits
 from tracer.samplers.native_views import Charge, Report
 from tracer.samplers.overview import Overview
 from tracer.samplers.timed import TimedSampler
+from tracer.symbols import Symbol, read_perf_map
 
 if ENGINE == "native":
     from tracer.samplers import signals

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from formats import FrameLocation
 from formats.model import UNKNOWN, TreeBuilder
-from tracer.machine.symbols import Symbol
 from tracer.samplers.hits import Hit
+from tracer.symbols import Symbol
 
 
 class HostRow(NamedTuple):

@@ -12,12 +12,12 @@ from random import Random
 from formats import Snapshot
 from formats.model import epoch_ms
 from tracer import engine
-from tracer.machine.symbols import Symbols
 from tracer.samplers import ring_views
 from tracer.samplers.arguments import check_range
 from tracer.samplers.history import GuestState, History, Phase, Sample, VideoRange
 from tracer.samplers.overview import Overview
 from tracer.samplers.ring_views import Ranked, Written
+from tracer.symbols import Symbols
 
 DEFAULT_PERIOD = 4096
 _NEVER = (1 << 63) - 1

@@ -10,8 +10,8 @@ from typing import NamedTuple
 from formats import FrameLocation, ThreadTree
 from formats.files import replacing
 from formats.model import TreeBuilder
-from tracer.machine.symbols import Symbols
 from tracer.samplers.history import Phase, Sample
+from tracer.symbols import Symbols
 
 KEYS = ("fn", "block", "ra", "native", "disp")
 

@@ -8,7 +8,7 @@ from functools import cache
 
 from formats import FrameLocation
 from formats.model import UNKNOWN
-from tracer.machine.symbols import demangled
+from tracer.symbols import demangled
 
 assert sys.platform == "win32"
 

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from tracer.adapters.extras import require
-from tracer.machine.symbols import Symbols
 from tracer.profiler import Profiler
+from tracer.symbols import Symbols
 
 require("unicorn")
 

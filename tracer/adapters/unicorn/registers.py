@@ -8,7 +8,7 @@ import unicorn
 from unicorn import arm64_const, arm_const, m68k_const, mips_const, riscv_const, x86_const
 from unicorn.unicorn_py3.unicorn import uclib
 
-from tracer.machine.architectures import find_architecture
+from tracer.architectures import find_architecture
 
 _ARM = arm_const.UC_ARM_REG_PC, arm_const.UC_ARM_REG_SP, arm_const.UC_ARM_REG_LR
 _RISCV = riscv_const.UC_RISCV_REG_PC, riscv_const.UC_RISCV_REG_SP, riscv_const.UC_RISCV_REG_RA

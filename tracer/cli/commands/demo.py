@@ -26,7 +26,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> int:
-    from tracer.cli.machines.mos6502 import profile_demo
+    from tracer.emulators.mos6502 import profile_demo
 
     outputs = plan_outputs(list(dict.fromkeys(["demo.nps", *args.output])), args)
     with ProgressBar("Running the demo"):

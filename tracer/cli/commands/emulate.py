@@ -16,14 +16,14 @@ from typing import BinaryIO, NamedTuple
 from tracer.cli import values
 from tracer.cli.inputs import add_limit_argument, add_symbols_argument, read_symbols
 from tracer.cli.live import Companion, add_live_arguments
-from tracer.cli.machines import Emulation, Streams
 from tracer.cli.messages import say
 from tracer.cli.output_options import add_output_arguments
 from tracer.cli.progress import ProgressBar
 from tracer.cli.recording import PURPOSE, Recording, plan_recorded_outputs
+from tracer.emulators import Emulation, Streams
 from tracer.engine import TraceError
-from tracer.machine.symbols import Symbols
 from tracer.profiler import CycleClock
+from tracer.symbols import Symbols
 
 EXAMPLES = """\
 guestprof emulate firmware.elf -o firmware.html
@@ -126,20 +126,20 @@ class _Kind(NamedTuple):
 
 
 def _bare_metal(args: Namespace, symbols: Symbols | None, streams: Streams) -> Emulation:
-    from tracer.cli.machines.bare_metal import BareMetal, load_program
+    from tracer.emulators.bare_metal import BareMetal, load_program
 
     argv = [args.image, *(args.arg or ())]
     return BareMetal(load_program(args.image), symbols, streams, args.call, args.until, argv)
 
 
 def _game_boy(args: Namespace, symbols: Symbols | None, streams: Streams) -> Emulation:
-    from tracer.cli.machines.game_boy import GameBoy, read_buttons
+    from tracer.emulators.game_boy import GameBoy, read_buttons
 
     return GameBoy(args.image, args.state, read_buttons(args.buttons) if args.buttons else {})
 
 
 def _mos6502(args: Namespace, symbols: Symbols | None, streams: Streams) -> Emulation:
-    from tracer.cli.machines.mos6502 import load_image
+    from tracer.emulators.mos6502 import load_image
 
     cmos = None if args.cpu is None else args.cpu == "65c02"
     return load_image(args.image, streams, args.load, args.start, cmos, args.arg or ())

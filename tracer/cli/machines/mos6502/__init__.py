@@ -1,7 +1,0 @@
-"""A bare 6502 under py65, and the demo that runs on it."""
-
-from tracer.cli.machines.mos6502.assembler import assemble
-from tracer.cli.machines.mos6502.demo import profile_demo
-from tracer.cli.machines.mos6502.machine import Machine, load_image
-
-__all__ = ["Machine", "assemble", "load_image", "profile_demo"]

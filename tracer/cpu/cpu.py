@@ -1,0 +1,124 @@
+"""A guest CPU. Its events are the engine's own methods, so no Python frame is in their way."""
+
+from collections.abc import Callable, Mapping, Sequence
+from operator import index
+
+from tracer import engine
+from tracer.architectures import Architecture, find_architecture
+from tracer.cpu.guide import Guide, UnreadableCode
+from tracer.profiler import Internals, Profiler
+from tracer.symbols import Symbols
+
+OUTSIDE = "<outside>"
+_WIDEST_WRAP = 61
+
+
+class GuestCpu(engine.GuestEvents):
+    """Keeps a guest's call stack by its stack pointer, which must grow down.
+
+    `interrupts` names the codes. `bank_of(address)` gives the bank that is mapped there now.
+    `sp_bits` is the width of a stack pointer that wraps. `entry`, an address or a name, is for
+    the code outside all calls. On a guest's clock the CPU runs from `now`, or the clock's time.
+
+    `step` needs the `architecture`, and `read(address)`, which gives a byte of the guest's memory.
+    With `sites` it counts each address.
+    """
+
+    def __init__(
+        self,
+        profiler: Profiler,
+        name: str = "Main",
+        symbols: Symbols | Mapping[int, str] | None = None,
+        interrupts: Mapping[int, str] | None = None,
+        bank_of: Callable[[int], int | None] | None = None,
+        sp_bits: int | None = None,
+        entry: int | str | None = None,
+        *,
+        now: int | None = None,
+        architecture: str | Architecture | None = None,
+        read: Callable[[int], int] | None = None,
+        sites: bool = False,
+    ) -> None:
+        if architecture is not None and not isinstance(architecture, Architecture):
+            architecture = find_architecture(architecture)
+        if architecture is None and (read or sites):
+            raise ValueError("read= and sites= need an architecture=")
+        if read is not None and not callable(read):
+            raise TypeError(f"read must be a function that gives a byte, not {read!r}")
+        if architecture and read and architecture.delay_slots:
+            raise ValueError(f"step cannot follow the delay slots of {architecture.name}")
+        if sp_bits is not None and sp_bits not in range(2, 65):
+            raise ValueError(f"sp_bits must be from 2 to 64, not {sp_bits!r}")
+        sp_bits = sp_bits or (architecture.sp_bits if architecture else None)
+        self.__internals = internals = Internals(profiler)
+        self.__read, self.__bank_of = read, bank_of
+        self.__address_mask = (1 << architecture.address_bits) - 1 if architecture else 0
+        symbols = Symbols(symbols) if isinstance(symbols, Mapping) else symbols
+        guide = Guide(internals, symbols, interrupts or {}, architecture, self._read_code, sites)
+        self._symbols, self.__guide = symbols, guide
+        if entry is None or isinstance(entry, str):
+            outermost = internals.number(entry or OUTSIDE), 0, 0
+        else:
+            entry = index(entry) & ~(architecture.mode_bit if architecture else 0)
+            bank = self.__bank(entry) if bank_of else None
+            outermost = guide.callee(entry, bank), *guide.holder(entry, bank, True)[1:]
+        self.__tasks = {name: profiler.measure_thread(name)}
+        self._set_up(
+            profiler,
+            guide,
+            self.__tasks[name],
+            outermost,
+            (1 << sp_bits) - 1 if sp_bits and sp_bits < _WIDEST_WRAP else 0,
+            self.__bank if bank_of else None,
+            read,
+            architecture is not None,
+            bool(sites),
+            architecture.pushed if architecture else 0,
+            architecture.mode_bit if architecture else 0,
+            architecture.opcode_size if architecture else 0,
+        )
+        if internals.clock or now is not None:
+            engine.GuestEvents.resume(self, now)
+
+    def switch_task(self, name: str, now: int | None = None) -> None:
+        """Changes to another stack, with a thread of its own. Inside a handler, it takes effect
+        on the return. The first task has the CPU's name."""
+        internals, name = self.__internals, str(name)
+        if name not in self.__tasks:
+            self._count_executed()  # Threads are listed in the order that the guest came to them.
+            self.__tasks[name] = internals.profiler.measure_thread(name)
+        self._switch(self.__tasks[name], internals.number(OUTSIDE), now)
+
+    def reset(self, now: int | None = None, restart_at: int | None = None) -> None:
+        """Closes every frame, for a reset or a loaded save state.
+
+        If that sets the clock too, `now` is its value before and `restart_at` its value after.
+        """
+        self._close_all(False, now)
+        try:
+            if restart_at is not None:
+                self.__internals.set_clock(now, restart_at)
+        except (TypeError, OverflowError) as error:
+            self.__guide.failed(error, True)
+
+    def _read_code(self, address: int, count: int) -> Sequence[int]:
+        """A decoder may ask for more than there is."""
+        assert self.__read
+        code: list[int] = []
+        try:
+            while len(code) < count:
+                code.append(index(self.__read(address + len(code) & self.__address_mask)))
+        except Exception as error:
+            if not code or engine.is_interruption(error):
+                raise UnreadableCode from error
+        return code
+
+    def __bank(self, address: int) -> int | None:
+        assert self.__bank_of
+        try:
+            bank = self.__bank_of(address)
+            return None if bank is None else index(bank)
+        except Exception as error:
+            if not self.__internals.excuse("name_failed", error):
+                raise
+            return None

@@ -1,0 +1,18 @@
+"""Names and source lines for guest addresses, from the files that assemblers and linkers write."""
+
+from tracer.symbols.model import Symbol, overlapping
+from tracer.symbols.names import demangled
+from tracer.symbols.symbols import Symbols, address_of, is_banked, read_perf_map
+from tracer.symbols.table import Routine
+
+__all__ = [
+    "Routine",
+    "Symbol",
+    "Symbols",
+    "address_of",
+    "demangled",
+    "elf",
+    "is_banked",
+    "overlapping",
+    "read_perf_map",
+]

@@ -1,0 +1,40 @@
+"""Opens a symbol file and hands it to its reader."""
+
+from os import PathLike, fspath
+from pathlib import Path
+from typing import NamedTuple
+
+from formats.model import FormatError, Limits, blaming
+from tracer.symbols.dialects import Reader, reader_for
+from tracer.symbols.model import Kind, Lines, Spans, Symbol, TextFile
+
+
+class Contents(NamedTuple):
+    symbols: list[Symbol]
+    lines: Lines | None
+    skipped: int = 0
+
+
+def read_file(path: str | PathLike[str], limits: Limits, reader: Reader | None = None) -> Contents:
+    """With a `reader`, it is a text file in that reader's format."""
+    with open(path, "rb") as stream, blaming(fspath(path)):
+        data = bytearray()
+        while chunk := stream.read(1 << 20):
+            data += chunk
+            limits.check("size", len(data))
+        return parse(bytes(data), Path(path).absolute(), limits, reader)
+
+
+def parse(data: bytes, path: Path, limits: Limits, reader: Reader | None = None) -> Contents:
+    if data.startswith(b"\x7fELF") and reader is None:
+        from tracer.symbols.elf import read_elf  # pyelftools is slow to import.
+
+        contents = Contents(*read_elf(data, path, limits))
+    else:
+        text = TextFile(data, path.parent, limits)
+        symbols = list((reader or reader_for(text))(text))
+        contents = Contents(symbols, Spans(text.spans, path) if text.spans else None, text.skipped)
+    limits.check("nodes", len(contents.symbols))
+    if all(symbol.kind in (Kind.BOUNDARY, Kind.EQUATE) for symbol in contents.symbols):
+        raise FormatError("no symbols for code; was the program stripped?")
+    return contents

@@ -1,0 +1,122 @@
+"""`Symbols`: a program's symbols, at the place where it was loaded."""
+
+import gc
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from itertools import chain
+from os import PathLike
+from typing import Any, Self
+
+from formats.model import Limits
+from tracer.symbols.image import Image
+from tracer.symbols.model import Symbol
+from tracer.symbols.table import Routine
+
+
+class Symbols:
+    """Names for guest addresses.
+
+    The keys of `mapping` are addresses or (bank, address) pairs. Its values are names or
+    (name, size) pairs.
+    """
+
+    def __init__(self, mapping: Mapping[Any, str | tuple[str, int]]) -> None:
+        self._image = Image([_from_item(place, name) for place, name in mapping.items()])
+        self._offset = 0
+        self.skipped = 0
+        """How many rows of the files could not be used."""
+
+    @classmethod
+    def load(
+        cls, *paths: str | PathLike[str], offset: int = 0, limits: Limits | None = None
+    ) -> Self:
+        """Merges symbol files of any known format, and adds `offset` to every address."""
+        from tracer.symbols.files import read_file  # Its patterns would slow an import.
+
+        if not paths:
+            raise TypeError("Symbols.load() needs at least one path")
+        with _collector_paused():
+            files = [read_file(path, limits or Limits()) for path in paths]
+            found = list(chain.from_iterable(file.symbols for file in files))
+            image = Image(found, [file.lines for file in files if file.lines], mangled=True)
+        symbols = cls({})
+        symbols._image, symbols._offset = image, offset
+        symbols.skipped = sum(file.skipped for file in files)
+        return symbols
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_image": self._image.saved()}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _image=Image.restored(*state["_image"]))
+
+    def __len__(self) -> int:
+        """How many addresses have a name, counting each bank."""
+        return len(self._image)
+
+    def __repr__(self) -> str:
+        skipped = f", {self.skipped:,} skipped" if self.skipped else ""
+        return f"<Symbols: {len(self):,} names{skipped}>"
+
+    def name_at(self, address: int, bank: int | None = None) -> str | None:
+        """The name that `address` has, or that of the routine of known size around it.
+
+        Without a `bank`, an address that banks name differently has no name.
+        """
+        return self._image.name_at(address - self._offset, bank)
+
+    def routine_at(self, address: int, bank: int | None = None) -> Routine | None:
+        """The routine that holds `address`. One without a size reaches to the next routine."""
+        offset = self._offset
+        found = self._image.routine_at(address - offset, bank)
+        return found and Routine(found.name, found.start + offset, found.end + offset)
+
+    def line_at(self, address: int, bank: int | None = None) -> tuple[str, int] | None:
+        """The source file and line that `address` was made from. The first call reads them."""
+        return self._image.line_at(address - self._offset, bank)
+
+
+def address_of(symbols: Symbols, name: str) -> int | None:
+    """Bit 0 of Thumb code is clear."""
+    address = symbols._image.address_of(name)
+    return None if address is None else address + symbols._offset
+
+
+def is_banked(symbols: Symbols) -> bool:
+    """Whether it takes a bank to tell which routine is at an address."""
+    return symbols._image.is_banked()
+
+
+def read_perf_map(path: str | PathLike[str], limits: Limits) -> list[Symbol]:
+    """The blocks of a JIT that are left at the end of its perf map, in order."""
+    from tracer.symbols.dialects import read_perf
+    from tracer.symbols.files import read_file
+
+    return read_file(path, limits, read_perf).symbols
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """It would take a quarter of a large file's time, and find nothing."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
+
+
+def _from_item(place: object, value: object) -> Symbol:
+    match (
+        place if isinstance(place, tuple) else (None, place),
+        value if isinstance(value, tuple) else (value, 0),
+    ):
+        case (int() | None as bank, int(address)), (str(name), int(size)):
+            if address < 0 or size < 0 or not name:
+                raise ValueError(f"{place!r}: {value!r} has a negative number or an empty name")
+            return Symbol(address, name, size=size, bank=bank)
+    raise TypeError(
+        "symbols map an address or (bank, address) to a name or (name, size),"
+        f" not {place!r} to {value!r}"
+    )
