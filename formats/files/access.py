@@ -9,7 +9,7 @@ from typing import IO, Any, BinaryIO, cast
 
 from formats.files.atomic import replacing
 from formats.files.registry import FilePath, format_to_read, format_to_write, named_to_read
-from formats.files.sniffing import GZIP, Unzipped, sniff
+from formats.files.sniffing import GZIP, sniff, unzip
 from formats.model import FormatError, Limits, Snapshot
 
 
@@ -69,7 +69,10 @@ def load(
         try:
             candidates, stream = sniff(stream, limits)
             if candidates == [GZIP]:
-                candidates, stream = sniff(io.BufferedReader(Unzipped(stream, limits)), limits)
+                from tempfile import SpooledTemporaryFile  # It is slow to import.
+
+                unzip(stream, limits, plain := stack.enter_context(SpooledTemporaryFile(1 << 24)))
+                candidates, stream = sniff(cast(BinaryIO, plain), limits)
             if entry is None:
                 entry = format_to_read([each for each in candidates if each != GZIP], name)
             return cast(Snapshot, entry.module.read(stream, limits))

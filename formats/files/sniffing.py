@@ -1,22 +1,20 @@
 """Tells a format from a stream's first bytes, without using them up."""
 
-import codecs
 import gzip
 import io
 import re
 import zlib
-from typing import Any, BinaryIO
+from typing import IO, Any, BinaryIO
 
-from formats.model import FormatError, Limits
+from formats.model import FormatError, Limits, text_decoder
 
 GZIP = "gzip"
 """In place of a format: it is packed, and its content has yet to be sniffed."""
 
 _SIGNATURES = {b"\x89GUESTPF": "capture", b"nBpRoFiLeR": "nps", b"NPSS": "nps", b"\x1f\x8b": GZIP}
-_FIRST_LINE = re.compile(rb"(?:\s|#[^\r\n]*+)*+([^\r\n]*)")
-_UTF_16 = re.compile(rb"(?:[\t-~]\0){3}|(?:\0[\t-~]){3}")
-_EVENT = re.compile(rb'\[\s*"')
-_STACK = re.compile(rb"(?:[^\0]*\s)?[\d.]+\s*")
+_FIRST_LINE = re.compile(r"(?:[\s\ufeff]|#.*+)*+(.*)")
+_EVENT = re.compile(r'\[\s*"')
+_STACK = re.compile(r"(?:[^\0]*\s)?[\d.]+\s*")
 
 
 def sniff(stream: BinaryIO, limits: Limits) -> tuple[list[str], BinaryIO]:
@@ -36,8 +34,6 @@ def sniff(stream: BinaryIO, limits: Limits) -> tuple[list[str], BinaryIO]:
 def _candidates(head: bytes) -> list[str]:
     if signed := _signed(head):
         return signed
-    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) or _UTF_16.match(head):
-        raise FormatError("line 1: this is not UTF-8 but UTF-16; save the file as UTF-8")
     if head.startswith(b"# callgrind format"):  # Its `version: 1` would pass for a stack.
         return []
     line, _ = _first_line(head)
@@ -46,16 +42,16 @@ def _candidates(head: bytes) -> list[str]:
     # Both can start with a bracket, as in `[irq];f 3`, but only a stack ends in a count.
     if not _EVENT.match(line) and _STACK.fullmatch(line.rstrip()[-64:]):
         return ["folded"]
-    return ["events"] if line.startswith(b"[") else []
+    return ["events"] if line.startswith("[") else []
 
 
 def _signed(head: bytes) -> list[str]:
     return [name for signature, name in _SIGNATURES.items() if head.startswith(signature)]
 
 
-def _first_line(head: bytes) -> tuple[bytes, bool]:
+def _first_line(head: bytes) -> tuple[str, bool]:
     """The first line that is neither blank nor a comment, and whether it may go on."""
-    text = head.removeprefix(codecs.BOM_UTF8)
+    text = text_decoder().decode(head)
     match = _FIRST_LINE.match(text)
     assert match  # Every part of the pattern is optional.
     return match[1], match.end() == len(text)
@@ -77,19 +73,13 @@ class _Rejoined(io.RawIOBase):
         return len(data)
 
 
-class Unzipped(io.RawIOBase):
-    """The content of a gzip file, within the size limit."""
-
-    def __init__(self, stream: BinaryIO, limits: Limits) -> None:
-        self._file, self._limits = gzip.GzipFile(fileobj=stream), limits
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        try:
-            count = self._file.readinto(buffer)
-        except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-            raise FormatError(f"its gzip data is damaged or cut short ({error})") from None
-        self._limits.check("size", self._file.tell())
-        return count
+def unzip(stream: BinaryIO, limits: Limits, into: IO[bytes]) -> None:
+    """Unpacking is far quicker than parsing, so a file past the size limit is refused at once."""
+    try:
+        with gzip.GzipFile(fileobj=stream) as packed:
+            while block := packed.read(1 << 20):
+                limits.check("size", packed.tell())
+                into.write(block)
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise FormatError(f"its gzip data is damaged or cut short ({error})") from None
+    into.seek(0)

@@ -4,6 +4,7 @@ from formats.model import blocks
 from formats.model.blocks import byte_place
 from formats.model.builder import ROOT, Figures, Nodes, TreeBuilder, build_trees
 from formats.model.columns import as_column, subtree_sums
+from formats.model.decoding import read_lines, text_decoder
 from formats.model.escaping import encodable, printable, word
 from formats.model.limits import FormatError, Limits, blaming
 from formats.model.location import DEEPER, IDLE, OTHER, UNKNOWN, FrameLocation
@@ -82,6 +83,7 @@ __all__ = [
     "numbered",
     "printable",
     "ratio",
+    "read_lines",
     "read_source",
     "recorded_share",
     "repeated",
@@ -89,6 +91,7 @@ __all__ = [
     "source_place",
     "subtree_sums",
     "summed",
+    "text_decoder",
     "total_time",
     "without_repeats",
     "word",

@@ -7,6 +7,8 @@ from contextlib import suppress
 from pathlib import Path, PureWindowsPath
 from typing import NamedTuple
 
+from formats.model.decoding import text_decoder
+
 LARGEST_SOURCE = 16 << 20
 
 
@@ -66,9 +68,7 @@ def find_text(
     for content in contents:
         if then is None or digest(content) == then.digest:
             # Only the line ends that compilers count, and so no form feed.
-            return SourceText(
-                [line.decode("utf-8-sig", "replace") for line in content.splitlines()]
-            )
+            return SourceText(text_decoder().decode(content, True).removesuffix("\n").split("\n"))
     if contents:
         return SourceText([], f"{file} has changed since the run")
     return SourceText([], f"{file} was not found" if file else "its source file is not known")

@@ -23,6 +23,8 @@ from formats.text.lines import feed_lines
 
 _COUNT = re.compile(r"([0-9]{1,19})(?:\.0*)?")
 _ENDS_IN_A_COUNT = re.compile(r"\s[0-9]+(?:\.[0-9]*)?$")
+_HASH_STACK = re.compile(r"#<|#[^\s;]+;")
+"""Ruby's `#<Class>.f` and JavaScript's `#f;g` begin stacks, and not comments."""
 _LIKE_A_COUNT = re.compile(r" (?=[0-9]+(?:\.[0-9]*)?$)")
 
 
@@ -58,7 +60,7 @@ def read(stream: BinaryIO, limits: Limits) -> Snapshot:
         nonlocal total, lines, with_two_counts
         *words, last = line.rsplit(None, 1)
         stack, count = "".join(words), _COUNT.fullmatch(last)
-        if line[0] == "#" and not (count and stack[1:2].strip()):  # `#<Class>.f 3` is a stack.
+        if line[0] == "#" and not (count and _HASH_STACK.match(stack)):
             return
         if count is None:
             raise FormatError(f"a stack ends in a space and a whole count, not in {last[-40:]!r}")

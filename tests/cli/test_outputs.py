@@ -91,6 +91,4 @@ def test_folded_stacks_as_other_tools_write_them(in_folder):
     assert record("top", "-", stdin=gzip.compress(stacks))["total_time"] == 103
     assert "damaged or cut short" in refusal("top", "-", stdin=gzip.compress(stacks)[:-9])
     assert "differential" in refusal("top", "-", stdin=b"main;draw 100 5\nmain 3 4\n")
-    for encoding in ("utf-16", "utf-16-le", "utf-16-be"):
-        Path("stacks.txt").write_text("main;draw 100\n", encoding)
-        assert "UTF-16" in refusal("top", "stacks.txt")
+    assert record("top", "-", stdin="main;draw 100\n".encode("utf-16"))["total_time"] == 100

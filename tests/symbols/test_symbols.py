@@ -325,7 +325,7 @@ def test_the_innermost_sized_routine_holds_an_address(sizes, address):
         (SAMPLES["dbg"].replace("0x820", "x"), "line 5: val='x' is not a number"),
         (SAMPLES["dbg"].replace(",val=0x820", ""), "line 5: the record has no val"),
         (SAMPLES["dbg"] + "info\tsym=3\n", "cut short"),
-        (SAMPLES["nm"].encode("utf-16"), "line 1: neither UTF-8"),
+        (SAMPLES["nm"].encode("utf-16-le"), "line 2: this is not text"),
         (b"\x7fELF\x02\x01", "damaged ELF"),
     ],
 )
@@ -336,7 +336,7 @@ def test_errors_give_the_file_the_line_and_the_cause(load, content, message):
 
 @pytest.mark.parametrize("limit", ["size", "nodes", "line"])
 def test_limits(load, limit):
-    with pytest.raises(FormatError, match=f"file0: over the {limit} limit"):
+    with pytest.raises(FormatError, match=f"file0: (line 1: )?over the {limit} limit"):
         load(SAMPLES["perf"], limits=Limits(**{limit: 1}))
 
 

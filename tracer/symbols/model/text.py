@@ -1,10 +1,12 @@
 """A text file as its reader goes through it."""
 
+import io
 import re
 from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
 from pathlib import Path
 
-from formats.model import FormatError, Limits
+from formats.model import FormatError, Limits, read_lines
 from tracer.symbols.model.lines import Span
 from tracer.symbols.model.paths import SourcePaths
 
@@ -13,16 +15,9 @@ COMMENT = (";", "#", "//")
 
 class TextFile:
     def __init__(self, data: bytes, folder: Path, limits: Limits) -> None:
-        try:
-            text = data.decode("utf-8-sig")
-        except UnicodeDecodeError as error:
-            number = data.count(b"\n", 0, error.start) + 1
-            raise FormatError(f"line {number}: neither UTF-8 text nor an ELF file") from None
-        # armips ends a file as DOS did.
-        text = text.replace("\r\n", "\n").replace("\r", "\n").rstrip().removesuffix("\x1a")
-        limits.check("nodes", text.count("\n") + 1)
-        self.lines = [line.rstrip() for line in text.split("\n")]
-        limits.check("line", max(map(len, self.lines)))
+        lines = list(islice(read_lines(io.BytesIO(data), limits), limits.nodes + 1))
+        limits.check("nodes", len(lines))
+        self.lines = [line.rstrip("\x1a").rstrip() for line in lines]  # armips ends as DOS did.
         self.sources = SourcePaths(folder)
         self.skipped = 0
         """Rows that the reader could not use."""
