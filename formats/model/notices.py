@@ -2,6 +2,7 @@
 
 MEANINGS = {
     # Recording
+    "run_failed": "run did not end well, so its figures may be incomplete",
     "depth_folded": "calls past max_depth were folded into <deeper>",
     "nodes_folded": "calls on new paths past max_nodes were folded into <other>",
     "clock_stepped_back": "times the clock stepped back, which charged nothing",

@@ -4,11 +4,13 @@ import os
 import sys
 from argparse import ArgumentParser, RawDescriptionHelpFormatter
 from collections.abc import Sequence
+from contextlib import nullcontext
 from textwrap import indent
 from typing import Any, NoReturn
 
 from tracer.cli.commands import COMMANDS
-from tracer.cli.messages import complain, is_closed_pipe
+from tracer.console import complain, is_closed_pipe
+from tracer.recording import interrupting_signals
 from tracer.version import VERSION
 
 EXAMPLES = """\
@@ -26,7 +28,9 @@ def main(argv: Sequence[str] | None = None) -> int:
             setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115
     try:
         args = build_parser().parse_args(argv)
-        status: int = COMMANDS[args.command].run(args)
+        # No exception of ours may pass through a program that `run` runs.
+        with nullcontext() if args.command == "run" else interrupting_signals():
+            status: int = COMMANDS[args.command].run(args)
         sys.stdout.flush()
     except KeyboardInterrupt:
         # Python then ends by SIGINT, which tells a shell to stop the script or loop around us.

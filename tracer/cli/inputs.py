@@ -9,9 +9,8 @@ import attrs
 import formats
 from formats import Limits, Snapshot
 from tracer.cli import values
-from tracer.cli.messages import complain, plain_warnings
-from tracer.cli.progress import ProgressBar
-from tracer.cli.values import STANDARD
+from tracer.console import ProgressBar, complain, plain_warnings
+from tracer.recording import STANDARD
 from tracer.symbols import Symbols
 
 PROFILE_HELP = "a .nps, .guestprof, .folded or .jsonl file, or - for standard input"

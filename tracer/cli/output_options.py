@@ -13,8 +13,9 @@ from pathlib import Path
 from formats import Snapshot
 from formats.files import FORMATS, Format, check_not_live, format_to_write
 from tracer.cli import values
-from tracer.cli.outputs import Output, protect
-from tracer.cli.values import STANDARD
+from tracer.recording import STANDARD, Output, protect
+
+PURPOSE = "write the profile here instead of printing it"
 
 
 def add_output_arguments(parser: ArgumentParser, purpose: str, *, required: bool = False) -> None:
@@ -62,6 +63,12 @@ def plan_outputs(names: Sequence[str], args: Namespace, inputs: Iterable[str] = 
     for name in inputs:
         protect(name, files)
     return outputs
+
+
+def plan_recorded_outputs(args: Namespace, inputs: Iterable[str]) -> list[Output]:
+    if STANDARD in args.output:
+        raise ValueError("standard output is the program's: give -o a file")
+    return plan_outputs(args.output, args, inputs)
 
 
 def _planned(name: str, format: str | None, settings: dict[str, str]) -> Output:

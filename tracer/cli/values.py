@@ -4,9 +4,6 @@ import math
 from argparse import ArgumentTypeError
 from contextlib import suppress
 
-STANDARD = "-"
-"""In place of a file's name: standard input or output."""
-
 
 def count(text: str) -> int:
     with suppress(ValueError):

@@ -14,8 +14,7 @@ from tracer.cli.inputs import (
     read_profile,
     read_symbols,
 )
-from tracer.cli.messages import complain
-from tracer.cli.progress import ProgressBar
+from tracer.console import ProgressBar, complain
 from tracer.symbols import Symbols
 
 _WORST = "worst"

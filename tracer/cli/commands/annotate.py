@@ -11,8 +11,8 @@ from formats.model import blaming
 from formats.text import print_lines
 from formats.views import listings, matching
 from tracer.cli import records, reports, values
-from tracer.cli.progress import ProgressBar
 from tracer.cli.views import add_view_arguments, read_view
+from tracer.console import ProgressBar
 
 EXAMPLES = """\
 guestprof annotate run.guestprof

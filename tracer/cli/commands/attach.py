@@ -12,10 +12,9 @@ from contextlib import ExitStack, closing
 import formats
 from formats.text import dump
 from tracer.cli import values
-from tracer.cli.messages import say
-from tracer.cli.output_options import add_output_arguments, plan_outputs
-from tracer.cli.outputs import save_all
-from tracer.cli.recording import PURPOSE
+from tracer.cli.output_options import PURPOSE, add_output_arguments, plan_outputs
+from tracer.console import say
+from tracer.recording import save_all
 from tracer.samplers import stacks
 
 EXAMPLES = """\

@@ -8,9 +8,9 @@ from argparse import ArgumentParser, Namespace
 
 import formats
 from tracer.cli.output_options import add_writer_arguments, plan_outputs
-from tracer.cli.outputs import announce
-from tracer.cli.progress import ProgressBar
 from tracer.cli.views import add_view_arguments, read_view
+from tracer.console import ProgressBar
+from tracer.recording import announce
 
 EXAMPLES = """\
 guestprof convert demo.nps demo.speedscope.json

@@ -11,9 +11,9 @@ from formats.model import working
 from formats.text import dump, print_lines
 from formats.views import listings
 from tracer.cli.output_options import add_output_arguments, plan_outputs
-from tracer.cli.outputs import save_all
-from tracer.cli.progress import ProgressBar
 from tracer.cli.reports import report_of
+from tracer.console import ProgressBar
+from tracer.recording import save_all
 
 EXAMPLES = """\
 guestprof demo

@@ -14,10 +14,9 @@ from formats.text import ChangeTable, print_lines, wants_colour
 from formats.views import Comparison, NoSuchPart
 from tracer.cli import records, reports, values
 from tracer.cli.inputs import PROFILE_HELP, add_limit_argument, check_readable, read_profile
-from tracer.cli.messages import complain
 from tracer.cli.output_options import plan_outputs
-from tracer.cli.outputs import announce
-from tracer.cli.progress import ProgressBar
+from tracer.console import ProgressBar, complain
+from tracer.recording import announce
 
 EXAMPLES = """\
 guestprof diff before.nps after.nps -o diff.html

@@ -16,13 +16,12 @@ from typing import BinaryIO, NamedTuple
 from tracer.cli import values
 from tracer.cli.inputs import add_limit_argument, add_symbols_argument, read_symbols
 from tracer.cli.live import Companion, add_live_arguments
-from tracer.cli.messages import say
-from tracer.cli.output_options import add_output_arguments
-from tracer.cli.progress import ProgressBar
-from tracer.cli.recording import PURPOSE, Recording, plan_recorded_outputs
+from tracer.cli.output_options import PURPOSE, add_output_arguments, plan_recorded_outputs
+from tracer.console import ProgressBar, say
 from tracer.emulators import Emulation, Streams
 from tracer.engine import TraceError
 from tracer.profiler import CycleClock
+from tracer.recording import Recording
 from tracer.symbols import Symbols
 
 EXAMPLES = """\

@@ -11,8 +11,8 @@ from formats.model import blaming
 from formats.views import Sum
 from tracer.cli.inputs import PROFILE_HELP, add_limit_argument, check_readable, read_profile
 from tracer.cli.output_options import add_output_arguments, plan_outputs
-from tracer.cli.outputs import save_all
-from tracer.cli.progress import ProgressBar
+from tracer.console import ProgressBar
+from tracer.recording import save_all
 
 EXAMPLES = """\
 guestprof merge runs/*.guestprof -o all.guestprof

@@ -13,10 +13,9 @@ from functools import partial
 from typing import NoReturn
 
 from tracer.cli.live import Companion, add_live_arguments
-from tracer.cli.output_options import add_output_arguments
-from tracer.cli.recording import PURPOSE, plan_recorded_outputs
-from tracer.cli.targets import StackOptions, Target
+from tracer.cli.output_options import PURPOSE, add_output_arguments, plan_recorded_outputs
 from tracer.engine.keys import DISPATCH, FOLLOW, LOCATE, in_frame, parse_path
+from tracer.runner import Program, StackOptions, Supervisor, Target
 
 EXAMPLES = """\
 guestprof run --dispatch vm:Machine.call=name -o run.nps main.py game.rom
@@ -96,8 +95,6 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> NoReturn:
-    from tracer.cli.runner import Program, Supervisor
-
     argv = args.argv[1:] if args.argv[:1] == ["--"] else args.argv
     if not argv:
         raise ValueError("give a script or -m MODULE to run (see guestprof run --help)")

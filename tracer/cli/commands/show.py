@@ -7,8 +7,8 @@ import formats
 from formats.text import print_lines
 from formats.views import has_sites
 from tracer.cli import records, reports
-from tracer.cli.progress import ProgressBar
 from tracer.cli.views import add_view_arguments, read_view
+from tracer.console import ProgressBar
 
 EXAMPLES = """\
 guestprof show demo.nps

@@ -16,8 +16,8 @@ from formats.views import direct_callers, hot_instructions, weighed_lines
 from tracer.cli import records, reports
 from tracer.cli.inputs import limits_of
 from tracer.cli.live import add_follow_arguments, follow
-from tracer.cli.progress import ProgressBar
 from tracer.cli.views import add_view_arguments, read_view
+from tracer.console import ProgressBar
 
 EXAMPLES = """\
 guestprof top demo.nps -n 5 --callers

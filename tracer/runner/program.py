@@ -14,9 +14,9 @@ from pathlib import Path
 from types import CodeType, ModuleType
 from typing import Any
 
-from tracer.cli.runner.instrument import Instrumenter, Loader
-from tracer.cli.runner.own_frames import strip_traceback
-from tracer.cli.targets import no_match
+from tracer.runner.instrument import Instrumenter, Loader
+from tracer.runner.own_frames import strip_traceback
+from tracer.runner.targets import no_match
 
 
 class NotRunnable(ValueError):

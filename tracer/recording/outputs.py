@@ -11,9 +11,10 @@ from typing import NamedTuple, TextIO
 import formats
 from formats import Snapshot
 from formats.files import Format
-from tracer.cli.messages import is_closed_pipe, plain_warnings, say
-from tracer.cli.progress import ProgressBar
-from tracer.cli.values import STANDARD
+from tracer.console import ProgressBar, is_closed_pipe, plain_warnings, say
+
+STANDARD = "-"
+"""In place of a file's name: standard input or output."""
 
 _HOW_TO_OPEN = {
     "nps": "visualvm --openfile {}",
@@ -82,10 +83,17 @@ def announce(outputs: Sequence[Output], file: TextIO) -> None:
 
 
 def save_all(
-    outputs: Sequence[Output], snapshot: Snapshot, file: TextIO, streamed: Output | None = None
+    outputs: Sequence[Output],
+    snapshot: Snapshot,
+    file: TextIO,
+    streamed: Output | None = None,
+    recorded: bool = False,
 ) -> None:
-    """Saves and announces each but `streamed`, which is there already. One that fails does not stop
-    the others."""
+    """Saves and announces each output but `streamed`, which is there already.
+
+    One that fails does not stop the others. A snapshot that was just `recorded` exists nowhere
+    else, so it is then kept in another folder.
+    """
     saved, problems = [], []
     for output in outputs:
         try:
@@ -101,4 +109,18 @@ def save_all(
             )
     announce(saved, sys.stderr if any(not output.is_file for output in outputs) else file)
     if problems:
+        if recorded and not any(output.format.name == "capture" for output in saved):
+            problems.append(rescue(snapshot))
         raise ValueError("; ".join(problems))
+
+
+def rescue(snapshot: Snapshot) -> str:
+    """Saves a capture in the first folder that takes it, and returns a message that says where."""
+    import tempfile  # It is slow to import.
+
+    for folder in tempfile.gettempdir, Path.home, Path.cwd:
+        with suppress(OSError, RuntimeError, MemoryError):
+            path = Path(folder(), f"rescued-{os.urandom(4).hex()}.guestprof")
+            formats.save(snapshot, path)
+            return f"the run is kept in {path}"
+    return "no other folder could take the run either"

@@ -8,9 +8,9 @@ from typing import Any
 import attrs
 
 from formats import FrameLocation, Site
-from tracer.cli.targets import StackOptions, Target
 from tracer.engine.keys import DISPATCH, FOLLOW, LOCATE, TRACE, in_call, in_frame
 from tracer.profiler import Profiler, guest_location, step_clock
+from tracer.runner.targets import StackOptions, Target
 from tracer.vm import GuestStack
 
 

@@ -9,12 +9,12 @@ from pathlib import Path
 from types import CodeType, FrameType
 from typing import Any
 
-from tracer.cli.recording import Recording
-from tracer.cli.runner.decorators import Decorators, clock_named
-from tracer.cli.runner.exit_hook import ExitHook
-from tracer.cli.runner.family import COMMAND, HELPER, WORKER, Family
-from tracer.cli.runner.instrument import Instrumenter
-from tracer.cli.runner.shadowing import ProgramImports
+from tracer.recording import Recording
+from tracer.runner.decorators import Decorators, clock_named
+from tracer.runner.exit_hook import ExitHook
+from tracer.runner.family import COMMAND, HELPER, WORKER, Family
+from tracer.runner.instrument import Instrumenter
+from tracer.runner.shadowing import ProgramImports
 
 
 def record(folder: str) -> None:

@@ -11,20 +11,18 @@ import attrs
 
 from formats import Snapshot
 from formats.model import describe, recorded_share
-from tracer.cli.live import Companion
-from tracer.cli.messages import complain
-from tracer.cli.outputs import Output, protect
-from tracer.cli.recording import Recording
-from tracer.cli.runner.decorators import Decorators, clock_named
-from tracer.cli.runner.exit_hook import ExitHook
-from tracer.cli.runner.family import Family
-from tracer.cli.runner.instrument import Abandoned, Instrumenter
-from tracer.cli.runner.own_frames import launching_files
-from tracer.cli.runner.program import NotRunnable, Program, report, wind_down
-from tracer.cli.runner.shadowing import ProgramImports
-from tracer.cli.runner.spawns import Spawns
-from tracer.cli.targets import StackOptions, Target
+from tracer.console import complain
 from tracer.engine.keys import DISPATCH, FOLLOW
+from tracer.recording import LiveView, Output, Recording, protect
+from tracer.runner.decorators import Decorators, clock_named
+from tracer.runner.exit_hook import ExitHook
+from tracer.runner.family import Family
+from tracer.runner.instrument import Abandoned, Instrumenter
+from tracer.runner.own_frames import launching_files
+from tracer.runner.program import NotRunnable, Program, report, wind_down
+from tracer.runner.shadowing import ProgramImports
+from tracer.runner.spawns import Spawns
+from tracer.runner.targets import StackOptions, Target
 
 _LITTLE = 0.25
 
@@ -37,7 +35,7 @@ class Supervisor:
         outputs: Sequence[Output],
         sample: bool,
         subprocesses: bool = False,
-        live: Companion | None = None,
+        live: LiveView | None = None,
         clock: str = "wall",
         stack: StackOptions = StackOptions(),  # noqa: B008 (it is a tuple)
     ) -> None:
@@ -91,7 +89,9 @@ class Supervisor:
         if self._family:
             self._instrumenter.seen |= self._family.seen()
         problems = self._problems or self._instrumenter.problems()
-        self._recording.close(failed=self._failed or bool(problems))
+        self._recording.close(
+            "; ".join(problems) or ("the program failed" if self._failed else None)
+        )
 
     def _save(self) -> None:
         # The program may have closed the descriptor, and opened a file of its own under its number.

@@ -6,7 +6,7 @@ from pathlib import Path
 from traceback import walk_stack
 from types import TracebackType
 
-_PACKAGE = f"{Path(__file__).parents[2]}{os.sep}"
+_PACKAGE = f"{Path(__file__).parents[1]}{os.sep}"
 
 
 def strip_traceback(error: BaseException) -> None:

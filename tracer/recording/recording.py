@@ -3,30 +3,31 @@
 import io
 import sys
 import warnings
-from argparse import Namespace
-from collections.abc import Callable, Container, Iterable, Sequence
+from collections.abc import Callable, Container, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Literal, TextIO
+from typing import Literal, Protocol, TextIO
+
+import attrs
 
 from formats import Snapshot
 from formats.files import CaptureBusy
 from formats.text import dump, print_lines
-from tracer.cli.live import Companion
-from tracer.cli.messages import complain
-from tracer.cli.output_options import plan_outputs
-from tracer.cli.outputs import Output, save_all
-from tracer.cli.values import STANDARD
+from tracer.console import complain
 from tracer.profiler import CycleClock, Internals, Profiler
+from tracer.recording.outputs import Output, save_all
 from tracer.samplers import ProgramSampler
 
-PURPOSE = "write the profile here instead of printing it"
 
+class LiveView(Protocol):
+    """Follows a capture on the terminal while the program runs."""
 
-def plan_recorded_outputs(args: Namespace, inputs: Iterable[str]) -> list[Output]:
-    if STANDARD in args.output:
-        raise ValueError("standard output is the program's: give -o a file")
-    return plan_outputs(args.output, args, inputs)
+    @property
+    def spare_capture(self) -> Path: ...
+
+    def start(self, capture: Path) -> None: ...
+
+    def stop(self) -> None: ...
 
 
 class Recording:
@@ -37,7 +38,7 @@ class Recording:
         clock: Literal["wall", "cpu"] | CycleClock,
         outputs: Sequence[Output],
         sampling: tuple[bool, Container[str]] | None = None,
-        live: Companion | None = None,
+        live: LiveView | None = None,
         video: bool = False,
     ) -> None:
         """`sampling` is whether calls are recorded too, and the files that launched the program.
@@ -60,7 +61,7 @@ class Recording:
             self._capture_figures(path)
         if path and live:
             live.start(path)
-        self._failed = False
+        self._failure: str | None = None
         self._problems: list[str] = []
         self._kept: str | None = None
         self._receipts = io.StringIO()
@@ -76,30 +77,43 @@ class Recording:
         if sample:
             self.start_sampling()
 
-    def close(self, failed: bool = False) -> None:
-        """A run that has `failed` with nothing recorded leaves the old files as they are."""
-        self._failed |= failed
-        problem = self._sampler.close(not self._failed) if self._sampler else None
-        problem = Internals(self.profiler).close(not self._failed) or problem
+    def close(self, failure: str | None = None) -> None:
+        """`failure` says why the run did not end well, and is stored as the notice `run_failed`.
+
+        A run that has failed with nothing recorded leaves the old files as they are.
+        """
+        if failure and not self._failure:
+            self._failure = failure
+            Internals(self.profiler).count("run_failed", example=failure)
+        problem = self._sampler.close(not self._failure) if self._sampler else None
+        problem = Internals(self.profiler).close(not self._failure) or problem
         if problem and self._streamed and "capture_failed" in self.snapshot().notices:
             self._problems.append(problem)
         if self._live:
             self._live.stop()
 
     def snapshot(self) -> Snapshot:
-        return (self._sampler or self.profiler).snapshot()
+        snapshot = (self._sampler or self.profiler).snapshot()
+        if not self._failure or "run_failed" in snapshot.notices:
+            return snapshot
+        return attrs.evolve(
+            snapshot,
+            notices={**snapshot.notices, "run_failed": 1},
+            notice_examples={**snapshot.notice_examples, "run_failed": self._failure},
+        )
 
     def save(self, snapshot: Snapshot, amended: bool = False) -> None:
         """An `amended` snapshot has more than the capture, and takes its place."""
         outputs = [
             each for each in self._outputs if not (self._problems and each is self._streamed)
         ]
-        if self._failed and not any(tree.depths for tree in snapshot.threads):
+        if self._failure and not any(tree.depths for tree in snapshot.threads):
             if kept := ", ".join(output.name for output in outputs if output.path.is_file()):
                 self._kept = f"nothing was recorded, so {kept} stays as it was"
             return
         try:
-            save_all(outputs, snapshot, self._receipts, None if amended else self._streamed)
+            streamed = None if amended or (self._sampler and self._failure) else self._streamed
+            save_all(outputs, snapshot, self._receipts, streamed, recorded=True)
         except ValueError as error:
             self._problems.append(str(error))
 

@@ -1,10 +1,15 @@
-"""A progress bar on standard error, for work that lasts, and only on a terminal."""
+"""Messages and progress for people. A message is one line that cannot drive a terminal."""
 
+import errno
 import sys
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Self, TextIO
 
 from formats.model import printable
+from formats.text import print_lines
 from tracer.profiler import Alarm, Background
 
 if TYPE_CHECKING:
@@ -12,6 +17,31 @@ if TYPE_CHECKING:
 
 _PATIENCE = 0.4
 """Seconds that work may take before the bar appears."""
+
+
+def say(message: str, file: TextIO) -> None:
+    print_lines([printable(message)], file)
+    file.flush()
+
+
+def complain(message: str) -> None:
+    say(f"guestprof: {message}", sys.stderr)
+
+
+@contextmanager
+def plain_warnings(about: str | None = None) -> Iterator[None]:
+    """Shows the library's warnings when the block ends, without Python's file and line."""
+    with warnings.catch_warnings(record=True, action="always", category=UserWarning) as caught:
+        yield
+    for warning in caught or ():
+        complain(f"warning: {about}: {warning.message}" if about else f"warning: {warning.message}")
+
+
+def is_closed_pipe(error: BaseException) -> bool:
+    """On Windows, writing to a pipe that nobody reads is an invalid argument."""
+    if sys.platform == "win32" and isinstance(error, OSError) and error.filename is None:
+        return error.errno in (errno.EINVAL, errno.EPIPE)
+    return isinstance(error, BrokenPipeError)
 
 
 class ProgressBar:

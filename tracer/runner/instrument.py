@@ -17,8 +17,8 @@ from importlib.machinery import ModuleSpec, SourceFileLoader
 from types import CodeType, ModuleType
 from typing import Any, SupportsIndex, cast
 
-from tracer.cli.runner.decorators import Decorators
-from tracer.cli.targets import Target, attribute, definitions, no_match
+from tracer.runner.decorators import Decorators
+from tracer.runner.targets import Target, attribute, definitions, no_match
 
 _DECORATORS = "__guestprof_decorators__"
 """A built-in name, so that a module's own names stay as they were."""

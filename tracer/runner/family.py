@@ -18,12 +18,12 @@ import attrs
 
 import formats
 from formats import FormatError, Snapshot
-from tracer.cli.recording import Recording
-from tracer.cli.runner.exit_hook import ExitHook
-from tracer.cli.runner.instrument import Instrumenter
-from tracer.cli.runner.spawns import is_about_to_exec
 from tracer.engine import unpatched
 from tracer.profiler import Alarm, Background
+from tracer.recording import Recording
+from tracer.runner.exit_hook import ExitHook
+from tracer.runner.instrument import Instrumenter
+from tracer.runner.spawns import is_about_to_exec
 
 COMMAND, WORKER, HELPER = "command", "worker", "helper"
 """The kinds of child. The helper is multiprocessing's fork server, which outlives the run."""
@@ -44,7 +44,7 @@ def start(folder=os.path.dirname(__file__), own=sys.modules.pop("sitecustomize")
     if (sys.prefix, sys.hexversion) == {python!a}:
         path, sys.path[:] = sys.path[:], {path!a}
         try:
-            from tracer.cli.runner.child import record
+            from tracer.runner.child import record
         finally:
             sys.path[:] = path
         record(folder)

@@ -1,0 +1,7 @@
+"""Runs a Python program as `python` would, with a profiler on it."""
+
+from tracer.runner.program import Program
+from tracer.runner.supervisor import Supervisor
+from tracer.runner.targets import StackOptions, Target
+
+__all__ = ["Program", "StackOptions", "Supervisor", "Target"]
