@@ -84,6 +84,7 @@ class UnicornCpu(AttachedCpu):
     def set_alarm(self, instructions: int, ring: Callable[[], object]) -> None:
         """Calls `ring` once, as the first block begins after that many instructions in all."""
         self._alarm = instructions, ring
+        self._set_alarm(instructions, 0)
 
     def interrupt(
         self, code: int, handler: int, now: int | None = None, sp: int | None = None
@@ -162,7 +163,7 @@ class UnicornCpu(AttachedCpu):
         if rest := self._rest:
             self._rest = self._stand = None
             self._adrift = False
-            self._enter(*rest, 0, False, _NEVER)
+            self._enter(*rest, 0, False, 0)
 
     def _on_block(self, address: int, size: int, translated: bool) -> None:
         registers = self._registers
@@ -173,16 +174,12 @@ class UnicornCpu(AttachedCpu):
                 return
             self._explain(address, sp)
             self._adrift = False
-        self._enter(address | registers.mode(), size, sp, translated, self._alarm[0])
+        now = self._enter(address | registers.mode(), size, sp, translated, 0)
         if self._interrupted and not self._position[0]:  # An instruction has ended the interrupt.
             self._resume_task(address, sp)
-        if self._alarm[0] != _NEVER:
-            self._ring_if_due()
-
-    def _ring_if_due(self) -> None:
         instructions, ring = self._alarm
-        if self._count_executed() >= instructions:
-            self._alarm = _NEVER, ring
+        if now >= instructions:
+            self.set_alarm(_NEVER, ring)
             ring()
 
     def _explain(self, address: int, sp: int) -> None:

@@ -15,14 +15,14 @@ static CodeBlock NO_BLOCK = {NOWHERE, NOWHERE, NOWHERE, NOWHERE};
 
 struct BlockHook {
     const CodeBlock *last; /* The last in the trail. After NO_BLOCK, the next one goes to Python. */
-    CodeBlock **limit;     /* Where the trail is full. */
+    int64_t room;          /* The instructions that may begin before the trail is followed. */
     GuestEvents *guest;
     bool translated; /* Whether unicorn has translated the next block anew. */
     bool wide, at_once;
     int sp_register;
     RegisterReader *read_register;
-    uint32_t longest;
-    int64_t alarm;
+    uint8_t watching; /* A block that has one of these bits in `watch` goes to Python. */
+    int64_t alarm;    /* So does each block that begins at this count of instructions, or later. */
     PyObject *on_block, *on_error;
     Trail trail;
     CodeBlock *recent[RECENT_BLOCKS]; /* By address, while there are no banks. */
@@ -66,21 +66,22 @@ bool guest_drain(GuestEvents *self)
     return true;
 }
 
-/* After a drain. The trail is kept too short to run past the alarm. */
+/* Starts a new trail after a drain. A block has at least one instruction, so `room` bounds its length. */
 static void empty_trail(GuestEvents *self)
 {
     BlockHook *hook = self->hook;
     if (!hook)
         return;
     Trail *trail = &hook->trail;
-    int64_t room = (hook->alarm - self->follower.executed) / hook->longest;
+    const CodeBlock *pending = self->follower.pending;
+    int64_t room = hook->alarm - self->follower.executed - (pending ? pending->count : 0);
     trail->blocks[0] = self->follower.pending;
     trail->pending = trail->blocks;
     trail->end = trail->blocks + 1;
     trail->turns_end = trail->next_turn = trail->turns;
-    hook->limit = trail->blocks + GREATER(LESSER(room, TRAIL_SIZE), 1);
-    bool alone = room > 1 && self->follower.pending && !self->bank_of && self->state == FOLLOWING;
-    hook->last = alone ? self->follower.pending : &NO_BLOCK;
+    hook->room = LESSER(room, TRAIL_SIZE - 1);
+    bool alone = room > 0 && pending && !self->bank_of && self->state == FOLLOWING;
+    hook->last = alone ? pending : &NO_BLOCK;
 }
 
 APART void enter_python(GuestEvents *self, uint64_t address, uint32_t size)
@@ -111,7 +112,7 @@ HOT void add_to_trail(BlockHook *self, CodeBlock *block, bool at_once)
     CodeBlock **end = self->trail.end;
     self->last = *end++ = block;
     STORE_RELEASE(&self->trail.end, end);
-    if (unlikely(end == self->limit || at_once))
+    if (unlikely((self->room -= block->count) <= 0 || at_once))
         enter_python(self->guest, 0, 0);
 }
 
@@ -142,9 +143,9 @@ APART void on_any_block(void *emulator, uint64_t address, uint32_t size, BlockHo
 {
     const Follower *follower = &self->guest->follower;
     CodeBlock *block = table_get(&follower->blocks, address, (uint64_t)follower_bank(follower, address));
-    if (block && !follower->bank_ranges)
+    if (block && !follower->bank_ranges && !block->watch)
         RECENT(self, address) = block;
-    if (block && block->size == size)
+    if (block && block->size == size && !(block->watch & self->watching))
         on_known_block(emulator, address, block, self);
     else if (size)
         enter_python(self->guest, address, size);
@@ -180,7 +181,7 @@ PyObject *guest_block_hook(GuestEvents *self, PyObject *args)
     hook->read_register = (RegisterReader *)(uintptr_t)reader;
     hook->sp_register = sp_register;
     hook->wide = wide;
-    hook->longest = 1;
+    hook->alarm = INT64_MAX;
     hook->guest = self;
     block_hook_forget(hook);
     empty_trail(self);
@@ -195,11 +196,11 @@ PyObject *guest_block_hook(GuestEvents *self, PyObject *args)
 PyObject *guest_enter(GuestEvents *self, PyObject *args)
 {
     unsigned long long address, sp;
-    long long alarm;
+    unsigned char watch;
     unsigned size;
     int translated;
     int64_t bank;
-    if (!PyArg_ParseTuple(args, "KIKpL", &address, &size, &sp, &translated, &alarm))
+    if (!PyArg_ParseTuple(args, "KIKpb", &address, &size, &sp, &translated, &watch))
         return NULL;
     if (self->state != FOLLOWING)
         return guest_inactive(self);
@@ -213,16 +214,28 @@ PyObject *guest_enter(GuestEvents *self, PyObject *args)
         good = guest_provide(self, need, block->place);
     if (!good)
         follower->pending = NULL;
-    else if (self->hook)
-        self->hook->longest = GREATER(self->hook->longest, block->count);
+    else
+        block->watch = watch;
     if (block && block != known && !follower_keep(follower, block) && good)
         good = PyErr_NoMemory();
+    if (self->hook)
+        RECENT(self->hook, address) = &NO_BLOCK;
+    empty_trail(self);
+    return good || guest_excuse(self) ? PyLong_FromLongLong(follower->executed) : NULL;
+}
+
+PyObject *guest_set_alarm(GuestEvents *self, PyObject *args)
+{
+    long long alarm;
+    unsigned char watching;
+    if (!PyArg_ParseTuple(args, "Lb", &alarm, &watching) || !guest_drain(self))
+        return NULL;
     if (self->hook) {
         self->hook->alarm = alarm;
-        RECENT(self->hook, address) = &NO_BLOCK;
+        self->hook->watching = watching;
+        empty_trail(self);
     }
-    empty_trail(self);
-    return good ? Py_NewRef(Py_None) : guest_failed(self, false);
+    return PyLong_FromLongLong(self->follower.executed);
 }
 
 PyObject *guest_stop(GuestEvents *self, PyObject *args)

@@ -379,6 +379,7 @@ PyTypeObject GuestEventsType = {
         {"_count_executed", METHOD(guest_count_executed), METH_NOARGS},
         {"_block_hook", METHOD(guest_block_hook), METH_VARARGS},
         {"_enter", METHOD(guest_enter), METH_VARARGS},
+        {"_set_alarm", METHOD(guest_set_alarm), METH_VARARGS},
         {"_stop", METHOD(guest_stop), METH_VARARGS},
         {"__init_subclass__", METHOD(guest_init_subclass), METH_NOARGS | METH_CLASS},
         {0},

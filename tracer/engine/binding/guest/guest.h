@@ -59,6 +59,7 @@ bool guest_begin_any(GuestEvents *, uint64_t pc, int64_t bank, int64_t sp, uint3
 
 PyObject *guest_block_hook(GuestEvents *, PyObject *args);
 PyObject *guest_enter(GuestEvents *, PyObject *args);
+PyObject *guest_set_alarm(GuestEvents *, PyObject *args);
 PyObject *guest_stop(GuestEvents *, PyObject *args);
 bool guest_drain(GuestEvents *);
 int block_hook_traverse(BlockHook *, visitproc, void *);

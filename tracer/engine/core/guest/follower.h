@@ -27,13 +27,14 @@ typedef struct CodeBlock {
     uint32_t node;                                 /* A guess at where its call will go in the tree. */
     uint32_t callee, call_entry, callee_entry;     /* A location that it has called for `owner`, or 0. */
     bool conditional, listed;
+    uint8_t watch; /* The host's reasons to look at the guest as this block begins, one a bit. */
     struct CodeBlock *next_listed;
     struct {
         uint32_t offset, site, entry;
     } instructions[];
 } CodeBlock;
 
-#define TRAIL_SIZE 4096
+#define TRAIL_SIZE 16384
 
 typedef struct {
     CodeBlock **block; /* In the trail. */
