@@ -54,3 +54,27 @@ def test_budgets_and_baselines(run, tmp_path):
     assert "1 of 3 video frames" in printed and "Video frame 1:" in printed
     assert re.search(r"40 +41 +\+1 +\+2.50%  collide", printed)
     assert len(list(tmp_path.glob("guestprof-reports/*.html"))) == 5
+
+
+BROKEN = """
+import attrs, pytest
+@pytest.fixture
+def crashed(game):
+    notices, causes = {"run_failed": 1}, {"run_failed": "illegal opcode"}
+    return attrs.evolve(game.snapshot(), notices=notices, notice_examples=causes)
+def test_broken_routine(guestprof, crashed): guestprof.assert_routine(crashed, "draw", total=99)
+def test_broken_frames(guestprof, crashed): guestprof.assert_video_frames(crashed, 99)
+def test_broken_baseline(guestprof, crashed): guestprof.assert_baseline(crashed)
+def test_broken_hang(guestprof):
+    profiler = tracer.Profiler(clock := tracer.CycleClock(1000))
+    profiler.enter("main"), clock.advance(10), profiler.vsync(), clock.advance(5000)
+    guestprof.assert_video_frames(profiler, 99)
+"""
+
+
+def test_a_guest_that_crashed_or_hung_fails_every_check(run, tmp_path):
+    (tmp_path / "test_game.py").write_text(SUITE + BROKEN)
+    printed = run(20, "-k", "broken", "--guestprof-update")
+    assert "4 failed" in printed and not (tmp_path / "guestprof-baselines").exists()
+    assert "the run did not end well: illegal opcode" in printed
+    assert "the video frame that has not ended took 5,000 cycles" in printed

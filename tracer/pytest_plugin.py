@@ -11,7 +11,7 @@ import pytest
 
 import formats
 from formats import Snapshot
-from formats.model import total_time, working
+from formats.model import VideoFrames, failure, total_time, working
 from formats.text import ChangeTable, SiteReport
 from formats.views import Comparison, matching, weighed_lines
 from tracer.profiler import Profiler
@@ -57,7 +57,7 @@ class Checks:
         __tracebackhide__ = True
         if total is None and worst_call is None:
             raise TypeError("give total or worst_call")
-        snapshot = _snapshot_of(profile)
+        snapshot = self._sound(profile)
         part, wanted = formats.focus(snapshot, routine), matching(snapshot, [routine])
         spent = sum(
             f.total_time for tree in part.threads for f in tree.frames if f.location in wanted
@@ -77,7 +77,7 @@ class Checks:
     def assert_video_frames(self, profile: Profiler | Snapshot, budget: int) -> None:
         """Each video frame has at most this much work."""
         __tracebackhide__ = True
-        snapshot = _snapshot_of(profile)
+        snapshot = self._sound(profile)
         if (frames := snapshot.video_frames) is None:
             self._fail(["the profile has no video frames: call vsync at the end of each"], snapshot)
         if frames.max > budget:
@@ -91,6 +91,8 @@ class Checks:
             except ValueError as error:
                 lines += ["", str(error)]
             self._fail(lines, snapshot)
+        if (work := _unfinished_work(snapshot, frames)) > budget:
+            self._over("the video frame that has not ended took", work, budget, snapshot, snapshot)
 
     def assert_baseline(
         self,
@@ -102,7 +104,7 @@ class Checks:
     ) -> None:
         """The total has grown by at most `percent` since --guestprof-update stored it."""
         __tracebackhide__ = True
-        snapshot, test = _snapshot_of(profile), self._test
+        snapshot, test = self._sound(profile), self._test
         self._baselines += 1
         name = name or (str(self._baselines) if self._baselines > 1 else "")
         stem = _file_name("-".join(filter(None, (test.nodeid.partition("::")[2], name))))
@@ -116,11 +118,19 @@ class Checks:
                 f"there is no baseline {path}; store it with --guestprof-update", pytrace=False
             )
         found = Comparison.of(formats.load(path), snapshot, pattern=focus)
-        if found.exceeds(percent):
-            lines = [f"the guest is slower than its baseline, by more than {percent:g}%"]
+        if growth := found.regression(percent):
+            lines = [f"the guest is slower than its baseline: {growth}"]
             lines += ChangeTable(found.clock).lines(found, _ROWS)
             self._fail([*lines, "", "If that is intended, run pytest --guestprof-update"], snapshot)
         return None
+
+    def _sound(self, profile: Profiler | Snapshot) -> Snapshot:
+        """A run that broke did less work than it should, and so would pass any budget."""
+        __tracebackhide__ = True
+        snapshot = profile.snapshot() if isinstance(profile, Profiler) else profile
+        if cause := failure(snapshot.notices, snapshot.notice_examples):
+            self._fail([cause], snapshot)
+        return snapshot
 
     def _over(
         self, what: str, spent: int, budget: int, whole: Snapshot, part: Snapshot
@@ -144,8 +154,12 @@ class Checks:
         raise AssertionError("\n".join([*lines, "", receipt]))
 
 
-def _snapshot_of(profile: Profiler | Snapshot) -> Snapshot:
-    return profile.snapshot() if isinstance(profile, Profiler) else profile
+def _unfinished_work(snapshot: Snapshot, frames: VideoFrames) -> int:
+    """Returns the work since the last vsync, or 0 if dropped or paused frames hide it."""
+    if frames.first or snapshot.duration is None or frames.starts[1:] != frames.ends[:-1]:
+        return 0
+    elapsed = snapshot.duration - (frames.ends[-1] - frames.starts[0])
+    return min(elapsed, total_time(working(snapshot)) - sum(frames.work))
 
 
 def _where(part: Snapshot) -> list[str]:

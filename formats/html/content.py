@@ -37,14 +37,14 @@ from formats.views import (
 )
 
 
-def content(snapshot: Snapshot, timeline: bool, source: bool) -> dict[str, object]:
+def content(snapshot: Snapshot, timeline: bool, folders: Sequence[str] | None) -> dict[str, object]:
     events, frames = snapshot.timeline if timeline else None, snapshot.video_frames
     trees = snapshot.threads
     locations, numbers = numbered(
         [*(t.locations for t in trees), events.locations if events else ()]
     )
     number = {location: index for index, location in enumerate(locations)}
-    found = listings(snapshot, () if source else None)
+    found = listings(snapshot, folders)
     series = {
         "video": frames and _video(frames, events, timeline),
         "stacks": events and {"parents": events.parents, "routines": numbers[-1]},

@@ -21,9 +21,15 @@ _SCRIPTS = (
 
 
 def write(
-    snapshot: Snapshot, stream: BinaryIO, *, timeline: bool = True, source: bool = True
+    snapshot: Snapshot,
+    stream: BinaryIO,
+    *,
+    timeline: bool = True,
+    source: bool = True,
+    source_folders: str | Sequence[str] = (),
 ) -> None:
-    _write(content(snapshot, timeline, source), stream)
+    folders = [source_folders] if isinstance(source_folders, str) else source_folders
+    _write(content(snapshot, timeline, folders if source else None), stream)
 
 
 def write_comparison(found: Comparison, names: Sequence[str], stream: BinaryIO) -> None:

@@ -15,7 +15,7 @@ from formats.model.names import (
     source_place,
     without_repeats,
 )
-from formats.model.notices import describe
+from formats.model.notices import FAILURES, describe, failure
 from formats.model.numbering import Numbering, numbered
 from formats.model.site import Site, SiteKey, SiteRow, summed
 from formats.model.snapshot import (
@@ -27,7 +27,16 @@ from formats.model.snapshot import (
     total_time,
     working,
 )
-from formats.model.sources import Source, Sources, SourceText, digest, find_text, read_source
+from formats.model.sources import (
+    Source,
+    SourceFinder,
+    Sources,
+    SourceText,
+    confine,
+    digest,
+    is_within,
+    read_source,
+)
 from formats.model.timeline import DEFAULT_EVENTS, Marker, Timeline
 from formats.model.tree import NO_TIME, Column, ProfiledFrame, ThreadTree
 from formats.model.units import FIXED_RATES, NANOSECONDS, SPELLED_OUT, amount, ratio, rescaled
@@ -36,6 +45,7 @@ from formats.model.video import VideoFrame, VideoFrames
 __all__ = [
     "DEEPER",
     "DEFAULT_EVENTS",
+    "FAILURES",
     "FIXED_RATES",
     "IDLE",
     "NANOSECONDS",
@@ -58,6 +68,7 @@ __all__ = [
     "SiteRow",
     "Snapshot",
     "Source",
+    "SourceFinder",
     "SourceText",
     "Sources",
     "ThreadTree",
@@ -72,6 +83,7 @@ __all__ = [
     "blocks",
     "build_trees",
     "byte_place",
+    "confine",
     "describe",
     "described_notices",
     "detail",
@@ -79,7 +91,8 @@ __all__ = [
     "distinct_names",
     "encodable",
     "epoch_ms",
-    "find_text",
+    "failure",
+    "is_within",
     "numbered",
     "printable",
     "ratio",

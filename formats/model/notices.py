@@ -1,5 +1,7 @@
 """What each key of `Snapshot.notices` counts. The keys are stable; docs/notices.md lists them."""
 
+from collections.abc import Mapping
+
 MEANINGS = {
     # Recording
     "run_failed": "run did not end well, so its figures may be incomplete",
@@ -63,6 +65,20 @@ MEANINGS = {
     " samples to calls",
     "callers_folded": "chains of callers were too long or too many, and end in <deeper>",
 }
+
+
+FAILURES = ("run_failed", "capture_cut_short", "children_cut_short")
+"""With one of these, a profile lacks work that the guest should have done."""
+
+
+def failure(notices: Mapping[str, int], examples: Mapping[str, str]) -> str | None:
+    """Returns why a check must not pass the run that has these notices, or None."""
+    key = next((key for key in FAILURES if notices.get(key)), None)
+    if key == "run_failed":
+        return f"the run did not end well: {examples.get(key, 'the cause is not known')}"
+    if key == "capture_cut_short":
+        return "the run was killed or is still going, so its capture is cut short"
+    return key and describe(key, notices[key])
 
 
 def describe(key: str, count: int, example: str | None = None) -> str:

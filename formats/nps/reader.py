@@ -10,6 +10,7 @@ from typing import Any, BinaryIO
 import attrs
 
 from formats.model import (
+    FAILURES,
     NO_TIME,
     Column,
     FormatError,
@@ -18,6 +19,7 @@ from formats.model import (
     Snapshot,
     ThreadTree,
     blaming,
+    describe,
 )
 from formats.nps import layout
 
@@ -50,6 +52,7 @@ def read(stream: BinaryIO, limits: Limits) -> Snapshot:
         ]
     trees = tuple(thread.tree(methods) for thread in threads)
     cut = sum(map(_callees_left_out, trees)) if squirreljme else 0
+    failures = _failures(comment)
     return Snapshot(
         threads=trees,
         ticks_per_second=10**9 if squirreljme else 10**6,
@@ -57,8 +60,19 @@ def read(stream: BinaryIO, limits: Limits) -> Snapshot:
         started_ms=started_ms,
         taken_ms=started_ms if squirreljme else taken_ms,
         sampled=bool(_SAMPLED.search(settings)),
-        notices={"callees_left_out": cut} if cut else {},
+        notices=({"callees_left_out": cut} if cut else {})
+        | {key: int(match[1].replace(",", "")) for key, match in failures.items()},
+        notice_examples={key: match[2] for key, match in failures.items() if match[2]},
     )
+
+
+def _failures(comment: str) -> dict[str, re.Match[str]]:
+    """Finds the notices that a check must see. The comment is the only place for them."""
+    patterns = {
+        key: rf"^(\d[\d,]{{0,20}}){re.escape(describe(key, 1)[1:])}(?: \(first: (.*)\)$)?"
+        for key in FAILURES
+    }
+    return {key: m for key, each in patterns.items() if (m := re.search(each, comment, re.M))}
 
 
 class _Fields:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import BinaryIO, TextIO, cast
 
 from formats.model import Snapshot, numbered, printable
-from formats.text.layout import is_terminal, print_lines, wants_colour
+from formats.text.layout import print_lines, wants_colour
 from formats.text.report import Report
 
 
@@ -26,8 +26,6 @@ def dump(
     file = sys.stdout if file is None else file
     if style == "classic":
         lines = _classic(snapshot)
-        if is_terminal(file):
-            lines = map(printable, lines)
     elif style == "table":
         lines = Report(snapshot, wants_colour(file)).whole(threshold, top)
     else:
@@ -50,9 +48,14 @@ def write(
 def _classic(snapshot: Snapshot) -> Iterator[str]:
     yield "Profiler snapshot:"
     locations, numbers = numbered(tree.locations for tree in snapshot.threads)
-    names = [f"{at.class_name}::{at.method}:{at.signature}" for at in locations]
+    names = [_escaped(f"{at.class_name}::{at.method}:{at.signature}") for at in locations]
     for tree, routines in zip(snapshot.threads, numbers, strict=True):
-        yield f"  Thread {tree.name}:"
+        yield f"  Thread {_escaped(tree.name)}:"
         columns = tree.depths, routines, tree.calls, tree.total_times, tree.self_times
         for depth, routine, calls, total, self_time in zip(*columns, strict=True):
             yield f"   {' ' * depth}{names[routine]} [n={calls}, t={total}, s={self_time}]"
+
+
+def _escaped(name: str) -> str:
+    """A zero byte stays, as in SquirrelJME's dump. It cannot forge a row or drive a terminal."""
+    return "\0".join(map(printable, name.split("\0")))

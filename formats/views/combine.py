@@ -1,8 +1,9 @@
 """Several snapshots: their sum, and their difference."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from itertools import product
+from pathlib import PureWindowsPath
 from typing import NamedTuple
 
 import attrs
@@ -16,7 +17,6 @@ from formats.model import (
     Snapshot,
     ThreadTree,
     TreeBuilder,
-    repeated,
 )
 from formats.views.flat import hot_spots
 from formats.views.reshape import graft
@@ -108,19 +108,20 @@ class Sum:
 def diff(before: Snapshot, after: Snapshot) -> list[Change]:
     """The routines whose self time changed, the largest change either way first.
 
-    A new build moves code, so a routine is known by its name alone unless another has it too.
+    A new build moves code, so a routine is known by its name. Where several share one, their
+    files or else their order tell them apart.
     """
     _, scales = common_clock([before, after])
     sides = [hot_spots(before), hot_spots(after)]
-    key_of = _keys([{spot.location for spot in side} for side in sides])
-    locations: dict[Hashable, FrameLocation] = {}
-    times: dict[Hashable, list[int]] = {}
-    for index, (side, scale) in enumerate(zip(sides, scales, strict=True)):
-        for spot in side:
-            key = key_of(spot.location)
-            locations[key] = spot.location
-            times.setdefault(key, [0, 0])[index] = spot.self_time * scale
-    rows = [Change(locations[key], old, new) for key, (old, new) in times.items() if old != new]
+    renamed = _counterparts(*({spot.location for spot in side} for side in sides))
+    # A routine that is gone may have the very location that another has now.
+    times: dict[tuple[FrameLocation, bool], list[int]] = {}
+    for spot in sides[0]:
+        key = renamed.get(spot.location, spot.location), spot.location in renamed
+        times[key] = [spot.self_time * scales[0], 0]
+    for spot in sides[1]:
+        times.setdefault((spot.location, True), [0, 0])[1] = spot.self_time * scales[1]
+    rows = [Change(at, old, new) for (at, _), (old, new) in times.items() if old != new]
     return sorted(rows, key=lambda row: -abs(row.after - row.before))
 
 
@@ -129,24 +130,73 @@ def aligned(before: Snapshot, after: Snapshot) -> list[Snapshot]:
     sides = [before, after]
     finest, scales = common_clock(sides)
     routines = [{at for tree in side.threads for at in tree.locations} for side in sides]
-    key_of = _keys(routines)
-    newest = {key_of(location): location for side in routines for location in side}
+    renamed = _counterparts(*routines)
     builders = [TreeBuilder(), TreeBuilder()]
     for side, scale, own in reversed(list(zip(sides, scales, builders, strict=True))):
         for tree, builder in product(side.threads, builders):
             path = [builder.child(ROOT, FrameLocation("", tree.name))]
             rows = tree.depths, tree.locations, tree.calls, tree.self_times
             for depth, location, calls, time in zip(*rows, strict=True):
-                path[depth:] = [builder.child(path[depth - 1], newest[key_of(location)])]
+                shown = renamed.get(location, location) if own is builders[0] else location
+                path[depth:] = [builder.child(path[depth - 1], shown)]
                 if builder is own:
                     builder.add(path[-1], calls, time * scale)
     bare = attrs.evolve(finest, timeline=None, video_frames=None, notices={}, started_ms=0)
     return [attrs.evolve(bare, threads=builder.trees()) for builder in builders]
 
 
-def _keys(sides: Sequence[Iterable[FrameLocation]]) -> Callable[[FrameLocation], Hashable]:
-    shared = set[Hashable]().union(*(repeated(map(_name, side)) for side in sides))
-    return lambda location: location if _name(location) in shared else _name(location)
+def _counterparts(
+    before: set[FrameLocation], after: set[FrameLocation]
+) -> dict[FrameLocation, FrameLocation]:
+    """Returns the routine in `after` that each in `before` has become."""
+    pairs: dict[FrameLocation, FrameLocation] = {}
+    for old, new in _grouped(before, after, _name):
+        pairs.update(zip(old, new, strict=True) if len(old) == len(new) == 1 else _paired(old, new))
+    return pairs
+
+
+def _paired(
+    old: list[FrameLocation], new: list[FrameLocation]
+) -> Iterator[tuple[FrameLocation, FrameLocation]]:
+    """Pairs routines of one name, by the strictest likeness that leaves as many on both sides."""
+    by_file = all(at.file for at in old) and all(at.file for at in new)
+
+    def base(at: FrameLocation) -> str:
+        return PureWindowsPath(at.file or "").name  # Two builds may be in different folders.
+
+    likenesses: list[Callable[[FrameLocation], Hashable]] = [
+        lambda at: (at.file, at.bank),
+        lambda at: (base(at), at.bank),
+        base,
+        lambda at: (base(at), at.line),
+        lambda at: base(at) if by_file else None,
+    ]
+    for likeness in likenesses:
+        groups = _grouped(sorted(old, key=_order), sorted(new, key=_order), likeness)
+        old, new = [], []
+        for earlier, later in groups:
+            if len(earlier) == len(later) or likeness is likenesses[-1]:
+                yield from zip(earlier, later, strict=False)
+            else:
+                old += earlier
+                new += later
+
+
+def _grouped(
+    old: Iterable[FrameLocation],
+    new: Iterable[FrameLocation],
+    key: Callable[[FrameLocation], Hashable],
+) -> Iterable[list[list[FrameLocation]]]:
+    """Returns the old and the new locations that have each key."""
+    groups = defaultdict[Hashable, list[list[FrameLocation]]](lambda: [[], []])
+    for side, locations in enumerate((old, new)):
+        for location in locations:
+            groups[key(location)][side].append(location)
+    return groups.values()
+
+
+def _order(at: FrameLocation) -> tuple[int, int, str, int]:
+    return at.bank or 0, at.address or 0, at.file or "", at.line or 0
 
 
 def common_clock(snapshots: Sequence[Snapshot]) -> tuple[Snapshot, list[int]]:

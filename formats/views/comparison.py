@@ -8,7 +8,7 @@ import attrs
 
 from formats.model import Snapshot, working
 from formats.views.combine import Change, common_clock, diff
-from formats.views.filters import ELSEWHERE, focus, only_thread
+from formats.views.filters import ELSEWHERE, focus, matching, only_thread
 
 
 class Comparison(NamedTuple):
@@ -19,6 +19,8 @@ class Comparison(NamedTuple):
     before: int
     after: int
     changes: list[Change]
+    unfocused: tuple[int, int] | None = None
+    """The totals before and after without the focus, if one side lacks a routine of the focus."""
 
     @classmethod
     def of(
@@ -29,9 +31,9 @@ class Comparison(NamedTuple):
         pattern: str | None = None,
     ) -> Self:
         """Routines that match `pattern` may be missing on one side, as when they were inlined."""
-        parts, errors = [], []
+        wholes, parts, errors = [], [], []
         for side, snapshot in enumerate((working(before), working(after))):
-            part = _narrowed(side, only_thread, snapshot, thread)
+            wholes.append(part := _narrowed(side, only_thread, snapshot, thread))
             try:
                 parts.append(_narrowed(side, focus, part, pattern))
             except NoSuchPart as error:
@@ -42,10 +44,20 @@ class Comparison(NamedTuple):
         clock, scales = common_clock(parts)
         old, new = (_work(part) * scale for part, scale in zip(parts, scales, strict=True))
         changes = [change for change in diff(*parts) if change.location != ELSEWHERE]
-        return cls((parts[0], parts[1]), clock, old, new, changes)
+        unfocused = None
+        if pattern is not None and (
+            errors or _names(parts[0], pattern) != _names(parts[1], pattern)
+        ):
+            unfocused = _work(wholes[0]) * scales[0], _work(wholes[1]) * scales[1]
+        return cls((parts[0], parts[1]), clock, old, new, changes, unfocused)
 
-    def exceeds(self, percent: float) -> bool:
-        return self.after > self.before * (1 + Fraction(str(percent)) / 100)
+    def regression(self, percent: float) -> str | None:
+        """Returns how the run after is slower by more than `percent`, or None if it is not."""
+        if growth := _growth(self.before, self.after, percent):
+            return growth
+        if self.unfocused and (growth := _growth(*self.unfocused, percent)):
+            return f"{growth} in total, which counts as a routine of the focus is in one run only"
+        return None
 
 
 class NoSuchPart(ValueError):
@@ -67,3 +79,14 @@ def _narrowed(
 def _work(snapshot: Snapshot) -> int:
     top_level = (frame for tree in snapshot.threads for frame in tree.frames)
     return sum(frame.total_time for frame in top_level if frame.location != ELSEWHERE)
+
+
+def _names(snapshot: Snapshot, pattern: str) -> set[str]:
+    return set(map(str, matching(snapshot, [pattern])))
+
+
+def _growth(before: int, after: int, percent: float) -> str | None:
+    if after <= before * (1 + Fraction(str(percent)) / 100):
+        return None
+    growth = f"{(after - before) * 100 / before:,.2f}% slower" if before else "slower, from nothing"
+    return f"{growth}, over the limit of {percent:g}%"

@@ -6,7 +6,7 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from formats.model import FrameLocation, Site, Snapshot, SourceText, find_text, source_place
+from formats.model import FrameLocation, Site, Snapshot, SourceFinder, SourceText, source_place
 from formats.views.by_site import HotLine, HotSite, sites, weighed_lines
 
 _CONTEXT = 2
@@ -31,17 +31,13 @@ class Listing(NamedTuple):
     """Why some source is not shown."""
 
 
-def listings(snapshot: Snapshot, places: Sequence[str | Path] | None = ()) -> Iterator[Listing]:
-    """Of the routines that have sites, the hottest first. Without `places` no source is read."""
+def listings(snapshot: Snapshot, folders: Sequence[str | Path] | None = ()) -> Iterator[Listing]:
+    """Lists the routines that have sites, the hottest first.
 
-    @cache
-    def text_of(file: str | None) -> SourceText:
-        return (
-            SourceText([])
-            if places is None
-            else find_text(file, snapshot.sources.get(file or ""), places)
-        )
-
+    Sources are looked for in `folders` first. With None, no source is read.
+    """
+    finder = SourceFinder(snapshot.sources, folders or ())
+    text_of = cache(lambda file: SourceText([]) if folders is None else finder.text(file))
     by_routine, lines = defaultdict(list), defaultdict(list)
     weights = defaultdict[FrameLocation, int](int)
     for row in sites(snapshot):

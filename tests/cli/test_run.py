@@ -189,7 +189,7 @@ def test_a_syntax_error_is_the_programs_own():
 
 
 @posix_only
-def test_threads_and_exit_handlers_count_but_a_forked_child_does_not_and_chdir_is_harmless():
+def test_threads_and_exit_handlers_and_a_forked_child_count_and_chdir_is_harmless():
     write(
         "main.py",
         """
@@ -211,7 +211,7 @@ def test_threads_and_exit_handlers_count_but_a_forked_child_does_not_and_chdir_i
     )
     result = run("-o", "out.guestprof", *traces("main:late", "main:last", "main:child"), "main.py")
     assert (result.status, result.out, result.err.count("Wrote")) == (0, "False\n", 2)
-    assert calls() == calls("out.guestprof") == {"late": 1, "last": 1}
+    assert calls() == calls("out.guestprof") == {"late": 1, "last": 1, "child": 1}
 
 
 def test_a_capture_outlives_kill_9():

@@ -1,3 +1,4 @@
+import multiprocessing
 import textwrap
 
 import pytest
@@ -23,13 +24,20 @@ def run(folder, source, *options, arguments=(), **popen):
     return result, formats.load(folder / "out.guestprof")
 
 
+def require_method(method):
+    if method not in multiprocessing.get_all_start_methods():
+        pytest.skip(f"this system cannot {method}")
+
+
 def calls(snapshot):
     return {str(spot.location): spot.calls for spot in formats.hot_spots(snapshot)}
 
 
 @pytest.mark.parametrize("method", ["fork", "spawn", "forkserver"])
-def test_a_terminated_pool_has_exact_counts(tmp_path, method):
-    options = "--subprocesses", "--trace", "__main__:work"
+@pytest.mark.parametrize("flags", [(), ("--subprocesses",)])
+def test_a_terminated_pool_has_exact_counts(tmp_path, method, flags):
+    require_method(method)
+    options = *flags, "--trace", "__main__:work"
     result, snapshot = run(tmp_path, POOL, *options, arguments=(method, 10))
     assert result[:2] == (0, "100\n") and "warning" not in result.err
     assert (calls(snapshot), snapshot.notices) == ({"__main__.work": 101}, {})
@@ -57,14 +65,20 @@ def test_a_worker_that_overlooks_its_sigterm_gets_another(tmp_path):
 
 
 def test_workers_are_sampled(tmp_path):
-    _, snapshot = run(tmp_path, POOL, "--subprocesses", arguments=("fork", 200_000))
+    _, snapshot = run(tmp_path, POOL, arguments=("fork", 200_000))
     assert calls(snapshot)["__main__.work"] > 10
 
 
-@pytest.mark.parametrize("method", ["fork", "spawn"])
-def test_without_the_flag_it_says_so(tmp_path, method):
-    result, _ = run(tmp_path, POOL, "--trace", "__main__:work", arguments=(method, 10))
-    assert "2 child processes ran unrecorded; `run --subprocesses`" in result.err
+def test_without_the_flag_a_command_is_left_alone_and_counted(tmp_path):
+    source = """
+        import subprocess, sys
+        def work(): pass
+        work()
+        subprocess.run([sys.executable, "-c", "import sys; print('tracer' in sys.modules)"])
+    """
+    result, _ = run(tmp_path, source, "--trace", "__main__:work")
+    assert result.out == "False\n"
+    assert "1 child processes ran unrecorded; `run --subprocesses`" in result.err
 
 
 def test_commands_keep_their_ways_and_a_killed_one_is_counted(tmp_path):

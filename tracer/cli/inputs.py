@@ -3,6 +3,7 @@
 import os
 import sys
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from collections.abc import Iterable, Sequence
 
 import attrs
 
@@ -44,6 +45,23 @@ def add_symbols_argument(parser: ArgumentParser) -> None:
         metavar="N",
         help="add this to the symbols' addresses, for a program that was loaded elsewhere",
     )
+
+
+def add_source_argument(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--source",
+        action="append",
+        default=[],
+        metavar="DIR",
+        help="look for source files here first, or take this file; may be repeated",
+    )
+
+
+def source_folders(inputs: Iterable[str], given: Sequence[str] = ()) -> list[str]:
+    """Returns where the user has pointed: the folders that were `given`, and the inputs' own."""
+    for folder in given:
+        os.stat(folder)
+    return [*given, *dict.fromkeys(os.path.dirname(name) or os.curdir for name in inputs)]
 
 
 def read_profile(name: str, args: Namespace, bar: ProgressBar) -> Snapshot:

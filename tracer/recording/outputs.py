@@ -47,7 +47,23 @@ class Output(NamedTuple):
     def is_file(self) -> bool:
         return self.name != STANDARD and (self.path.is_file() or not self.path.exists())
 
-    def save(self, snapshot: Snapshot) -> None:
+    def with_sources(self, folders: Sequence[str]) -> "Output":
+        """Lets a report show the sources in `folders`."""
+        if self.format.name != "html":
+            return self
+        return self._replace(options={"source_folders": folders, **self.options})
+
+    def save(self, snapshot: Snapshot, inputs: Iterable[str] = ()) -> None:
+        """Refuses to replace one of `inputs`, or a source of the guest."""
+        if self.is_file and self.path.exists():
+            files = {at.file for tree in snapshot.threads for at in tree.locations}
+            files |= {row.site.file for tree in snapshot.threads for row in tree.sites}
+            files |= {source.path for source in snapshot.sources.values()} | set(inputs)
+            # Only a file of the same name is looked at, as a profile may name a network path.
+            names = {self.path.name, self.path.resolve().name}
+            for file in files:
+                if file and os.path.basename(file) in names:
+                    protect(file, [self])
         with plain_warnings(self.name), ProgressBar(f"Writing {self.name}") as bar:
             if not self.is_file:
                 bar.hide()
@@ -87,6 +103,7 @@ def save_all(
     snapshot: Snapshot,
     file: TextIO,
     streamed: Output | None = None,
+    inputs: Sequence[str] = (),
     recorded: bool = False,
 ) -> None:
     """Saves and announces each output but `streamed`, which is there already.
@@ -98,15 +115,14 @@ def save_all(
     for output in outputs:
         try:
             if output is not streamed:
-                output.save(snapshot)
+                output.save(snapshot, inputs)
             saved.append(output)
         except (OSError, ValueError, MemoryError, OverflowError) as error:
             if is_closed_pipe(error) and len(outputs) == 1:
                 raise
             cause = getattr(error, "strerror", None) or str(error) or "out of memory"
-            problems.append(
-                f"{output.name}: {'its reader has gone' if is_closed_pipe(error) else cause}"
-            )
+            cause = "its reader has gone" if is_closed_pipe(error) else cause
+            problems.append(f"{output.name}: {cause.removeprefix(f'{output.name}: ')}")
     announce(saved, sys.stderr if any(not output.is_file for output in outputs) else file)
     if problems:
         if recorded and not any(output.format.name == "capture" for output in saved):

@@ -62,6 +62,8 @@ class Recording:
         if path and live:
             live.start(path)
         self._failure: str | None = None
+        self._outdated = False
+        """Whether the capture lacks the failure."""
         self._problems: list[str] = []
         self._kept: str | None = None
         self._receipts = io.StringIO()
@@ -71,7 +73,7 @@ class Recording:
             self._sampler.has_begun = has_begun
             self._sampler.start()
 
-    def go_on_in(self, path: Path, sample: bool) -> None:
+    def continue_in(self, path: Path, sample: bool) -> None:
         """For a child process, which has a capture of its own."""
         self._capture_figures(path)
         if sample:
@@ -85,8 +87,9 @@ class Recording:
         if failure and not self._failure:
             self._failure = failure
             Internals(self.profiler).count("run_failed", example=failure)
-        problem = self._sampler.close(not self._failure) if self._sampler else None
-        problem = Internals(self.profiler).close(not self._failure) or problem
+        keep_empty = not self._streamed  # A child's capture also tells that it was recorded.
+        problem = self._sampler.close(keep_empty) if self._sampler else None
+        problem = Internals(self.profiler).close(keep_empty) or problem
         if problem and self._streamed and "capture_failed" in self.snapshot().notices:
             self._problems.append(problem)
         if self._live:
@@ -94,26 +97,36 @@ class Recording:
 
     def snapshot(self) -> Snapshot:
         snapshot = (self._sampler or self.profiler).snapshot()
-        if not self._failure or "run_failed" in snapshot.notices:
+        return self.fail(snapshot, self._failure) if self._failure else snapshot
+
+    def fail(self, snapshot: Snapshot, failure: str) -> Snapshot:
+        """Returns `snapshot` with a failure that came to light after `close`."""
+        self._failure = failure
+        if "run_failed" in snapshot.notices:
             return snapshot
+        self._outdated = True
         return attrs.evolve(
             snapshot,
             notices={**snapshot.notices, "run_failed": 1},
-            notice_examples={**snapshot.notice_examples, "run_failed": self._failure},
+            notice_examples={**snapshot.notice_examples, "run_failed": failure},
         )
 
-    def save(self, snapshot: Snapshot, amended: bool = False) -> None:
-        """An `amended` snapshot has more than the capture, and takes its place."""
+    def save(self, snapshot: Snapshot, amended: bool = False, inputs: Sequence[str] = ()) -> None:
+        """An `amended` snapshot has more than the capture, and takes its place.
+
+        `inputs` are files that the program turned out to use. No output replaces one.
+        """
         outputs = [
             each for each in self._outputs if not (self._problems and each is self._streamed)
         ]
-        if self._failure and not any(tree.depths for tree in snapshot.threads):
+        empty = not any(tree.depths for tree in snapshot.threads)  # Then `close` left no capture.
+        if self._failure and empty:
             if kept := ", ".join(output.name for output in outputs if output.path.is_file()):
                 self._kept = f"nothing was recorded, so {kept} stays as it was"
             return
         try:
-            streamed = None if amended or (self._sampler and self._failure) else self._streamed
-            save_all(outputs, snapshot, self._receipts, streamed, recorded=True)
+            streamed = None if amended or empty or self._outdated else self._streamed
+            save_all(outputs, snapshot, self._receipts, streamed, inputs, recorded=True)
         except ValueError as error:
             self._problems.append(str(error))
 

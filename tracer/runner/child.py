@@ -10,32 +10,32 @@ from types import CodeType, FrameType
 from typing import Any
 
 from tracer.recording import Recording
+from tracer.runner.children import COMMAND, HELPER, WORKER, ChildProcesses
 from tracer.runner.decorators import Decorators, clock_named
 from tracer.runner.exit_hook import ExitHook
-from tracer.runner.family import COMMAND, HELPER, WORKER, Family
 from tracer.runner.instrument import Instrumenter
-from tracer.runner.shadowing import ProgramImports
+from tracer.runner.isolation import ProgramImports
 
 
 def record(folder: str) -> None:
     command = sys.orig_argv[-len(sys.argv)] if sys.argv[0] == "-c" else ""
     if command.startswith("from multiprocessing.resource_tracker "):
         return
-    family = Family(Path(folder))
     try:
-        clock, targets, sample, program_folder, stack = family.settings()
+        children = ChildProcesses.open(Path(folder))
     except OSError:  # The run is over.
         return
+    targets, stack, clock, sample, program_folder = children.settings
     recording = Recording(
         clock_named(clock, targets), [], sampling=(bool(targets), ()) if sample else None
     )
     decorators = Decorators(recording.profiler, stack)
     instrumenter, hook = Instrumenter(targets, decorators, strict=False), ExitHook(None)
     atexit.register(hook.run)
-    family.follow_forks(recording, instrumenter, hook)
+    children.follow_workers(recording, hook, instrumenter.seen)
     kind = WORKER if "from multiprocessing.spawn import" in command else COMMAND
     kind = HELPER if "from multiprocessing.forkserver import" in command else kind
-    family.join(recording, instrumenter, hook, kind)
+    children.join(recording, hook, instrumenter.seen, kind)
     if os.path.isfile(sys.argv[0]):
         program_folder = os.path.dirname(os.path.realpath(sys.argv[0]))
     path = sys.path[:]

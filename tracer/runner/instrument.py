@@ -65,7 +65,7 @@ class Instrumenter:
         for target in self._targets:
             if target.module in names:
                 self.seen.add(target.module)
-                with self._blaming(target):
+                with self._error_context(target):
                     if target.qualname not in known:
                         raise ValueError(no_match("no such function", target.qualname, known))
         return compile(tree, path, "exec", dont_inherit=True)
@@ -123,18 +123,18 @@ class Instrumenter:
             # A def may be in a branch that was not taken, or give way to a version in C.
             overridden = inspect.isbuiltin(getattr(module, target.qualname, None))
             if overridden or not (defined and target in self._applied):
-                with self._blaming(target):
+                with self._error_context(target):
                     owner, last, value = attribute(module, target.qualname, known)
                     setattr(owner, last, self._decorators.of(target)(value))
 
     def _decorated(self, target: Target, function: object) -> object:
         self._applied.add(target)
-        with self._blaming(target):
+        with self._error_context(target):
             return self._decorators.of(target)(function)
         return function
 
     @contextmanager
-    def _blaming(self, target: Target) -> Iterator[None]:
+    def _error_context(self, target: Target) -> Iterator[None]:
         try:
             yield
         except (ValueError, TypeError, AttributeError) as error:

@@ -15,7 +15,7 @@ from types import CodeType, ModuleType
 from typing import Any
 
 from tracer.runner.instrument import Instrumenter, Loader
-from tracer.runner.own_frames import strip_traceback
+from tracer.runner.isolation import strip_traceback
 from tracer.runner.targets import no_match
 
 

@@ -1,42 +1,53 @@
-"""Counts the Python processes that a program starts, so that none goes unrecorded in silence."""
+"""Watches a program start new Pythons. It uses no audit hook, as any slows the whole program."""
 
 import os
 import re
 import subprocess
 import sys
+from collections.abc import Callable
 from contextlib import suppress
+from importlib import import_module
 from types import FrameType
 from typing import Any
 
 _PYTHON = re.compile(r"(python|pypy)[\d.]*[wt]?(\.exe)?|.*\.pyw?", re.IGNORECASE)
-_SPAWNERS = [f"multiprocessing.popen_{way}" for way in ("spawn_posix", "spawn_win32", "forkserver")]
+_WORKER = re.compile(r"(?=from multiprocessing\.(?:spawn|forkserver) import )")
 
 
-class Spawns:
-    """It uses no audit hook, as any would slow the whole program down."""
+class CommandCounter:
+    """Counts the Pythons that `subprocess` starts, so that none goes unrecorded in silence."""
 
     def __init__(self) -> None:
-        self._forks = self.commands = 0
-        if hasattr(os, "register_at_fork"):
-            os.register_at_fork(after_in_parent=self._count_fork)
+        self.count = 0
         # Popen calls this once its child exists, so no error's traceback passes through us.
         close = subprocess.Popen._close_pipe_fds  # type: ignore[attr-defined]
 
         def count_and_close(process: Any, *descriptors: object) -> None:
             close(process, *descriptors)
-            self.commands += _is_python(process.args)
+            self.count += _is_python(process.args)
 
         subprocess.Popen._close_pipe_fds = count_and_close  # type: ignore[attr-defined]
 
-    def workers(self) -> int:
-        """Forks, and what multiprocessing has started. Call it once."""
-        workers = 0
-        if any(map(sys.modules.__contains__, _SPAWNERS)):
-            workers = next(vars(sys.modules["multiprocessing.process"])["_process_counter"]) - 1
-        return max(self._forks, workers)
 
-    def _count_fork(self) -> None:
-        self._forks += not is_about_to_exec(sys._getframe().f_back)
+def prefix_workers(code: Callable[[], str]) -> None:
+    """Has each new Python that multiprocessing starts run `code()` first.
+
+    It changes the command line, so the program's environment stays as it is.
+    """
+    windows = sys.platform == "win32"
+    module = import_module("_winapi" if windows else "_posixsubprocess")
+    name, position = ("CreateProcess", 1) if windows else ("fork_exec", 0)
+    start = getattr(module, name)
+
+    def prefixed(command: Any) -> Any:
+        if isinstance(command, list):
+            return list(map(prefixed, command))
+        return _WORKER.sub(lambda _: code(), command, 1) if isinstance(command, str) else command
+
+    def start_prefixed(*given: Any) -> Any:
+        return start(*given[:position], prefixed(given[position]), *given[position + 1 :])
+
+    setattr(module, name, start_prefixed)
 
 
 def is_about_to_exec(forker: FrameType | None) -> bool:

@@ -6,57 +6,55 @@ import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from importlib.util import find_spec
+from types import ModuleType
 
 import attrs
 
 from formats import Snapshot
-from formats.model import describe, recorded_share
+from formats.model import describe
 from tracer.console import complain
-from tracer.engine.keys import DISPATCH, FOLLOW
-from tracer.recording import LiveView, Output, Recording, protect
+from tracer.recording import LiveView, Output, Recording, failure_of
+from tracer.runner.checks import error_in, warning_about
+from tracer.runner.children import ChildProcesses, Settings
 from tracer.runner.decorators import Decorators, clock_named
 from tracer.runner.exit_hook import ExitHook
-from tracer.runner.family import Family
 from tracer.runner.instrument import Abandoned, Instrumenter
-from tracer.runner.own_frames import launching_files
+from tracer.runner.isolation import ProgramImports, launching_files
 from tracer.runner.program import NotRunnable, Program, report, wind_down
-from tracer.runner.shadowing import ProgramImports
-from tracer.runner.spawns import Spawns
-from tracer.runner.targets import StackOptions, Target
+from tracer.runner.spawns import CommandCounter
 
-_LITTLE = 0.25
+_BAD_INPUT = 2
 
 
 class Supervisor:
     def __init__(
         self,
         program: Program,
-        targets: Sequence[Target],
+        settings: Settings,
         outputs: Sequence[Output],
-        sample: bool,
         subprocesses: bool = False,
         live: LiveView | None = None,
-        clock: str = "wall",
-        stack: StackOptions = StackOptions(),  # noqa: B008 (it is a tuple)
     ) -> None:
-        self._program, self._targets, self._outputs = program, targets, outputs
-        sampling = (bool(targets), launching_files()) if sample else None
-        self._recording = Recording(clock_named(clock, targets), outputs, sampling, live)
-        self._instrumenter = Instrumenter(targets, Decorators(self._recording.profiler, stack))
-        settings = clock, targets, sample, program.folder, stack
-        self._family, self._spawns = Family.found(settings) if subprocesses else None, Spawns()
+        self._program, self._settings, self._outputs = program, settings, outputs
+        targets = settings.targets
+        sampling = (bool(targets), launching_files()) if settings.sample else None
+        self._recording = Recording(clock_named(settings.clock, targets), outputs, sampling, live)
+        decorators = Decorators(self._recording.profiler, settings.stack)
+        self._instrumenter = Instrumenter(targets, decorators)
+        self._children, self._commands = ChildProcesses(settings), CommandCounter()
+        if subprocesses:
+            self._children.follow_commands()
         self._stderr, self._stderr_file = sys.stderr, _file_at(2)
         self._imports = ProgramImports(program.folder)
-        self._failed = False
+        self._failure: str | None = None
         self._problems: list[str] = []
 
     def run(self) -> int:
-        """Gives the program's exit status."""
+        """Returns the program's exit status."""
         self._warn_of_missing_modules()
-        exit_hook = ExitHook(self._save)
-        atexit.register(self._stop)  # The first to be registered runs after all the program's.
-        if self._family:
-            self._family.follow_forks(self._recording, self._instrumenter, exit_hook)
+        hook = ExitHook(self._finish)
+        atexit.register(hook.run)  # The first to be registered runs after all the program's.
+        self._children.follow_workers(self._recording, hook, self._instrumenter.seen)
         status, interrupted = 0, False
         try:
             self._instrumenter.install()
@@ -68,69 +66,61 @@ class Supervisor:
             pass
         except BaseException as error:
             status, interrupted = report(error), type(error) is KeyboardInterrupt
-        self._failed = status != 0
+            if not isinstance(error, SystemExit):
+                self._failure = failure_of(error)
+            elif status:
+                self._failure = f"the program exited with status {status}"
         wind_down()
-        exit_hook.run()
-        if self._problems and not status:
-            raise ValueError("; ".join(self._problems))
-        for problem in self._problems:  # The program's own failure may well be their cause.
-            complain(problem)
-        if interrupted:
+        hook.run()  # The program may have cleared the handlers of atexit.
+        if interrupted or hook.interrupted:
             raise KeyboardInterrupt
-        return status
+        return status or (_BAD_INPUT if self._problems else 0)
 
     def _warn_of_missing_modules(self) -> None:
         """It is too early for an error, since the program may yet add to `sys.path`."""
-        for name in dict.fromkeys(target.module.partition(".")[0] for target in self._targets):
+        targets = self._settings.targets
+        for name in dict.fromkeys(target.module.partition(".")[0] for target in targets):
             if name and name not in sys.modules and not find_spec(name):
                 complain(f"warning: there is no module {name!r} on sys.path so far")
 
-    def _stop(self) -> None:
-        if self._family:
-            self._instrumenter.seen |= self._family.seen()
-        problems = self._problems or self._instrumenter.problems()
-        self._recording.close(
-            "; ".join(problems) or ("the program failed" if self._failed else None)
-        )
-
-    def _save(self) -> None:
+    def _finish(self, failure: str | None) -> int:
         # The program may have closed the descriptor, and opened a file of its own under its number.
         gone = self._stderr.closed or _file_at(2) != self._stderr_file
         sys.stderr = open(os.devnull, "w") if gone else self._stderr  # noqa: SIM115
         self._imports.undo()
-        self._stop()
+        recording, failure = self._recording, failure or self._failure
+        self._instrumenter.seen |= self._children.seen()
         self._problems = self._problems or self._instrumenter.problems()
-        own = (self._recording if self._program.started else self._recording.profiler).snapshot()
+        recording.close(failure or "; ".join(self._problems))
+        own = (recording if self._program.started else recording.profiler).snapshot()
         snapshot = self._with_children(own)
+        has_children = len(snapshot.threads) > len(own.threads)
+        amended = has_children or snapshot.notices.get("children_cut_short", 0) > 0
+        if self._settings.targets and not (self._problems or failure):
+            sampled_alone = snapshot.sampled and not has_children
+            calls = recording.profiler.snapshot() if sampled_alone else snapshot
+            if error := error_in(calls, self._settings):
+                self._problems.append(error)
+                snapshot = recording.fail(snapshot, error)
+        # A module of another type may be lazy, and would load if it were looked at.
+        modules = [module for module in list(sys.modules.values()) if type(module) is ModuleType]
+        files = [self._program.path, *(vars(module).get("__file__") for module in modules)]
         try:
-            if self._program.path:
-                protect(self._program.path, self._outputs)
-            self._recording.save(snapshot, amended=len(snapshot.threads) > len(own.threads))
+            recording.save(snapshot, amended, [f for f in files if isinstance(f, str)])
             with suppress(BrokenPipeError):
-                self._recording.report(snapshot, sys.stderr, self._problems)
-                if not self._problems:
-                    self._warn_if_little_was_recorded(snapshot)
+                recording.report(snapshot, sys.stderr, self._problems)
+                if warning := warning_about(snapshot, self._settings):
+                    complain(f"warning: {warning}")
         except ValueError as error:
             self._problems = [str(error)]
-
-    def _warn_if_little_was_recorded(self, snapshot: Snapshot) -> None:
-        kinds, recorded = {target.kind for target in self._targets}, recorded_share(snapshot)
-        if DISPATCH not in kinds or FOLLOW in kinds or snapshot.sampled or recorded is None:
-            return
-        # A handful of calls in a short run is small beside Python's own start, in any VM.
-        calls = sum(sum(tree.calls) for tree in snapshot.threads)
-        if recorded < _LITTLE and (calls >= 20 or (snapshot.duration or 0) > 0.5e9):
-            complain(
-                f"warning: the recorded calls cover only {recorded:.1%} of the run. If the rest was"
-                " not start-up, the VM may run its guest in a flat loop, where the call function"
-                " only pushes a frame. Then the counts are right but the times are not: use --stack"
-                " on the function that runs one instruction."
-            )
+        if self._problems:
+            with suppress(OSError):
+                complain("; ".join(self._problems))
+        return _BAD_INPUT if self._problems else 0
 
     def _with_children(self, own: Snapshot) -> Snapshot:
-        snapshot, recorded = self._family.gather(own) if self._family else (own, 0)
-        workers = 0 if self._family else self._spawns.workers()
-        if (others := workers + self._spawns.commands - recorded) > 0:
+        snapshot, recorded = self._children.gather(own)
+        if (others := self._commands.count - recorded) > 0:
             notices = {**snapshot.notices, "children_unrecorded": others}
             snapshot = attrs.evolve(snapshot, notices=notices)
         for key in ("children_unrecorded", "children_cut_short"):

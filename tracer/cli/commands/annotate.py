@@ -3,7 +3,6 @@
 Where the source is missing, or has changed since the run, it lists the routine's sites instead.
 """
 
-import os
 import sys
 from argparse import ArgumentParser, Namespace
 
@@ -11,6 +10,7 @@ from formats.model import blaming
 from formats.text import print_lines
 from formats.views import listings, matching
 from tracer.cli import records, reports, values
+from tracer.cli.inputs import add_source_argument, source_folders
 from tracer.cli.views import add_view_arguments, read_view
 from tracer.console import ProgressBar
 
@@ -27,13 +27,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "routine", nargs="?", metavar="ROUTINE", help="only the routines that match this pattern"
     )
-    parser.add_argument(
-        "--source",
-        action="append",
-        default=[],
-        metavar="DIR",
-        help="look for source files here first, or take this file; may be repeated",
-    )
+    add_source_argument(parser)
     parser.add_argument(
         "-n",
         "--rows",
@@ -45,12 +39,11 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> int:
-    for place in args.source:
-        os.stat(place)
+    folders = source_folders([args.profile, *args.symbols], args.source)
     with ProgressBar() as bar:
         snapshot = read_view(args, bar)
         reports.check_sites(snapshot, args)
-        found = list(listings(snapshot, [*args.source, os.path.dirname(args.profile) or "."]))
+        found = list(listings(snapshot, folders))
     if args.routine is not None:
         with blaming(args.profile, ValueError):
             wanted = matching(snapshot, [args.routine])

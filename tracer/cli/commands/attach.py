@@ -7,14 +7,14 @@ It samples until the duration is over, the program ends, or you press Ctrl-C.
 import signal
 import sys
 from argparse import ArgumentParser, Namespace
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 
 import formats
 from formats.text import dump
 from tracer.cli import values
 from tracer.cli.output_options import PURPOSE, add_output_arguments, plan_outputs
 from tracer.console import say
-from tracer.recording import save_all
+from tracer.recording import postponed_signals, save_all
 from tracer.samplers import stacks
 
 EXAMPLES = """\
@@ -67,16 +67,20 @@ def run(args: Namespace) -> int:
                 stack.callback(signal.signal, number, before)
         say(f"Sampling process {args.pid}. Ctrl-C stops the sampling, not the process.", sys.stderr)
         ended = source.wait(args.duration)
+        stack.enter_context(postponed_signals())
         snapshot = source.snapshot(stacks.Waits(args.idle))
-    seconds = (snapshot.duration or 1) / 1e9
-    taken = f"{source.taken:,} samples in {seconds:.2f} s: {source.taken / seconds:,.0f} a second"
-    say(f"The process ended. Took {taken}" if ended else f"Took {taken}", sys.stderr)
-    if not snapshot.threads:
-        raise ValueError(f"process {args.pid}: no Python code was seen running")
-    if args.callers:
-        snapshot = formats.callers(snapshot)
-    if outputs:
-        save_all(outputs, snapshot, sys.stderr)
-    else:
-        dump(snapshot, sys.stdout, "table")
+        seconds = (snapshot.duration or 1) / 1e9
+        taken = (
+            f"{source.taken:,} samples in {seconds:.2f} s: {source.taken / seconds:,.0f} a second"
+        )
+        with suppress(OSError):  # The terminal may have closed.
+            say(f"The process ended. Took {taken}" if ended else f"Took {taken}", sys.stderr)
+        if not snapshot.threads:
+            raise ValueError(f"process {args.pid}: no Python code was seen running")
+        if args.callers:
+            snapshot = formats.callers(snapshot)
+        if outputs:
+            save_all(outputs, snapshot, sys.stderr, recorded=True)
+        else:
+            dump(snapshot, sys.stdout, "table")
     return 0

@@ -7,6 +7,7 @@ import sys
 from argparse import ArgumentParser, Namespace
 
 import formats
+from tracer.cli.inputs import add_source_argument, source_folders
 from tracer.cli.output_options import add_writer_arguments, plan_outputs
 from tracer.cli.views import add_view_arguments, read_view
 from tracer.console import ProgressBar
@@ -28,10 +29,13 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     parser.add_argument("output", metavar="OUT", help="the file to write, or - for standard output")
     add_writer_arguments(parser)
+    add_source_argument(parser)
 
 
 def run(args: Namespace) -> int:
-    (output,) = plan_outputs([args.output], args, [args.profile, *args.symbols])
+    inputs = [args.profile, *args.symbols]
+    (output,) = plan_outputs([args.output], args, [*inputs, *args.source])
+    output = output.with_sources(source_folders(inputs, args.source))
     with ProgressBar() as bar:
         snapshot = read_view(args, bar)
         if args.callers:

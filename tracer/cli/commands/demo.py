@@ -13,7 +13,7 @@ from formats.views import listings
 from tracer.cli.output_options import add_output_arguments, plan_outputs
 from tracer.cli.reports import report_of
 from tracer.console import ProgressBar
-from tracer.recording import save_all
+from tracer.recording import postponed_signals, save_all
 
 EXAMPLES = """\
 guestprof demo
@@ -33,7 +33,8 @@ def run(args: Namespace) -> int:
         snapshot = profile_demo()
     receipts = io.StringIO()  # The files come first, in case the table's reader goes away.
     try:
-        save_all(outputs, snapshot, receipts)
+        with postponed_signals():
+            save_all(outputs, snapshot, receipts, recorded=True)
     finally:
         dump(snapshot, sys.stdout, "table")
         print_lines(report_of(snapshot).listing(next(listings(working(snapshot)))), sys.stdout)

@@ -9,7 +9,7 @@ import sys
 from argparse import ArgumentParser, Namespace
 
 from formats.files import replacing
-from formats.model import described_notices, total_time, working
+from formats.model import described_notices, failure, total_time, working
 from formats.text import ChangeTable, print_lines, wants_colour
 from formats.views import Comparison, NoSuchPart
 from tracer.cli import records, reports, values
@@ -34,7 +34,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--fail-over",
         type=values.percent,
         metavar="PERCENT",
-        help="exit with 1 if the total grew by more than this",
+        help="exit with 1 if the total grew by more than this, or if a run was killed or crashed",
     )
     parser.add_argument("--thread", metavar="NAME", help="compare only this thread")
     parser.add_argument(
@@ -77,11 +77,17 @@ def run(args: Namespace) -> int:
             complain(f"note: {name}: no routine matches {args.focus!r}, so that takes no time")
         for notice in described_notices(whole):
             complain(f"note: {name}: {notice}")
-    failed = args.fail_over is not None and found.exceeds(args.fail_over)
+    reasons = []
+    if args.fail_over is not None:
+        for name, side in zip(names, sides, strict=True):
+            if cause := failure(side.notices, side.notice_examples):
+                reasons.append(f"{name}: {cause}")
+        if growth := found.regression(args.fail_over):
+            reasons.append(f"{args.after} is {growth}")
 
-    before, after = found.before, found.after
     if args.json:
-        verdict = {"before": before, "after": after, "fail_over": args.fail_over, "failed": failed}
+        verdict = {"before": found.before, "after": found.after, "fail_over": args.fail_over}
+        verdict |= {"failed": bool(reasons), "reasons": reasons}
         rows = map(records.routine, found.changes[: args.rows])
         records.print_json({**records.clock(found.clock), **verdict, "changes": rows})
     else:
@@ -92,9 +98,7 @@ def run(args: Namespace) -> int:
         with replacing(page.path) as stream:
             page.format.module.write_comparison(found, names, stream)
     announce(pages, sys.stderr)
-    if not failed:
-        return 0
     sys.stdout.flush()
-    growth = f"{(after - before) * 100 / before:,.2f}% slower" if before else "slower, from nothing"
-    complain(f"{args.after} is {growth}, over the limit of {args.fail_over:g}%")
-    return _LIMIT_EXCEEDED
+    for reason in reasons:
+        complain(reason)
+    return _LIMIT_EXCEEDED if reasons else 0

@@ -9,7 +9,13 @@ from argparse import ArgumentParser, Namespace
 
 from formats.model import blaming
 from formats.views import Sum
-from tracer.cli.inputs import PROFILE_HELP, add_limit_argument, check_readable, read_profile
+from tracer.cli.inputs import (
+    PROFILE_HELP,
+    add_limit_argument,
+    check_readable,
+    read_profile,
+    source_folders,
+)
 from tracer.cli.output_options import add_output_arguments, plan_outputs
 from tracer.console import ProgressBar
 from tracer.recording import save_all
@@ -29,6 +35,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> int:
     check_readable(args.profiles)
     outputs = plan_outputs(args.output, args, args.profiles)
+    outputs = [output.with_sources(source_folders(args.profiles)) for output in outputs]
     total = Sum()
     with ProgressBar(total=len(args.profiles)) as bar:
         for done, name in enumerate(args.profiles):

@@ -1,8 +1,8 @@
 """Run a Python program and profile it, without editing it.
 
 The program keeps its own arguments, output and exit status. The profile is saved when it ends,
-also by an exception, Ctrl-C or SIGTERM. A .guestprof file is written as it runs, and so outlives
-kill -9. With no function to record, it samples.
+also by an exception, a signal, os._exit or exec. A .guestprof file is written as it runs, and so
+outlives kill -9. With no function to record, it samples.
 """
 
 import os
@@ -15,7 +15,7 @@ from typing import NoReturn
 from tracer.cli.live import Companion, add_live_arguments
 from tracer.cli.output_options import PURPOSE, add_output_arguments, plan_recorded_outputs
 from tracer.engine.keys import DISPATCH, FOLLOW, LOCATE, in_frame, parse_path
-from tracer.runner import Program, StackOptions, Supervisor, Target
+from tracer.runner import Program, Settings, StackOptions, Supervisor, Target
 
 EXAMPLES = """\
 guestprof run --dispatch vm:Machine.call=name -o run.nps main.py game.rom
@@ -84,7 +84,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--subprocesses",
         action="store_true",
-        help="record the Python processes that it starts too, each thread under its process id",
+        help="record the Python commands that it starts too, as its forks and workers always are",
     )
     add_live_arguments(parser)
     add_output_arguments(parser, PURPOSE)
@@ -98,7 +98,9 @@ def run(args: Namespace) -> NoReturn:
     argv = args.argv[1:] if args.argv[:1] == ["--"] else args.argv
     if not argv:
         raise ValueError("give a script or -m MODULE to run (see guestprof run --help)")
-    outputs = plan_recorded_outputs(args, argv)
+    values = (argument.partition("=")[2] for argument in argv)  # As in --rom=game.txt.
+    inputs = [*argv, *values, args.file]
+    outputs = plan_recorded_outputs(args, [name for name in inputs if name])
     program = Program.of(argv, args.m)
     targets = list(dict.fromkeys(args.trace + args.dispatch + args.stack + args.locate))
     stack = _stack_options(args)
@@ -108,11 +110,8 @@ def run(args: Namespace) -> NoReturn:
             f"--clock {args.clock} is for recorded calls; samples go by the wall clock"
         )
     live = Companion.of(args, argv[0])
-    sys.exit(
-        Supervisor(
-            program, targets, outputs, sample, args.subprocesses, live, args.clock, stack
-        ).run()
-    )
+    settings = Settings(targets, stack, args.clock, sample, program.folder)
+    sys.exit(Supervisor(program, settings, outputs, args.subprocesses, live).run())
 
 
 def _stack_options(args: Namespace) -> StackOptions:

@@ -21,7 +21,7 @@ _AT_WORK = (
     _FORMATS,
     *(
         _TRACER + os.path.normpath(part)
-        for part in ("samplers", "profiler/profiler", "cli/targets")
+        for part in ("samplers", "profiler/profiler", "runner/targets")
     ),
 )
 """What these call is our work too. The rest of ours also calls the program."""
