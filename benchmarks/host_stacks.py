@@ -90,19 +90,24 @@ def by_sampler(work):
     return shares(sampler.snapshot())
 
 
+def without_ticker():
+    """Forces the way of sampling that Windows and macOS use."""
+    return mock.patch("tracer.samplers.signals.Ticker", side_effect=OSError, create=True)
+
+
 def accuracy(name):
     reference = by_py_spy(work := PROGRAMS[name]())
-    with mock.patch("tracer.engine.ENGINE", "python"):
-        biased = by_sampler(work)
+    with without_ticker():
+        portable = by_sampler(work)
     [(top, share)] = reference.most_common(1)
     row(f"{name}: % in {top[1]}, by py-spy", share)
-    for way, found, target in ("at the tick", by_sampler(work), 3), ("biased", biased, None):
+    for way, found, target in ("at the tick", by_sampler(work), 3), ("portable", portable, 10):
         row(f"{name}: the same, {way}", found[top])
         worst = max(abs(found[each] - reference[each]) for each in found | reference)
         row(f"{name}: most points off py-spy, {way}", worst, at_most=target)
 
 
-def cost(name):
+def cost(name, way="at the tick", target=1.05):
     """Short stretches take turns. A sampled one includes adding its samples to the tree."""
     work, sampler = PROGRAMS[name](), tracer.StackSampler()
     start = time.perf_counter()
@@ -127,8 +132,8 @@ def cost(name):
             work(), add_up()
             ratios.append([a / b for a, b in zip(timed(add_up), plain, strict=True)])
     wall, cpu = map(median, zip(*ratios, strict=True))
-    row(f"{name} at 1,000 Hz: times unsampled", wall, at_most=1.05)
-    row(f"{name} at 1,000 Hz: times the CPU time of all threads", cpu)
+    row(f"{name} at 1,000 Hz, {way}: times unsampled", wall, at_most=target)
+    row(f"{name} at 1,000 Hz, {way}: times the CPU time of all threads", cpu)
 
 
 GAME = """\
@@ -183,6 +188,8 @@ if __name__ == "__main__":
     for name in PROGRAMS:
         accuracy(name)
         cost(name)
+        with without_ticker():
+            cost(name, "portable", None)
     with tempfile.TemporaryDirectory() as folder:
         live(folder)
         refresh(folder)

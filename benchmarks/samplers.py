@@ -56,7 +56,7 @@ def stack_sampler():
 
 def native_sampler():
     first, second = MachineCode(SPIN), MachineCode(SPIN)
-    sampler = NativeSampler(period_us=1000)
+    sampler = NativeSampler(period_us=1000, clock="wall")
     sampler.add_block(first.start, first.size, "heavy")
     sampler.add_block(second.start, second.size, "light")
     with sampler:

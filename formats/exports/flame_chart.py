@@ -42,6 +42,15 @@ class Lane:
     called: Column = attrs.field(factory=_column)
     """1 where the slice begins with a call, so that two calls in a row are not drawn as one."""
 
+    def prepend(self, rows: Sequence[tuple[int, int]], end: int) -> None:
+        """Lays out each stack for its time, so that the last of them finishes at `end`."""
+        lengths = [time for _, time in rows]
+        times = list(accumulate(lengths, initial=end - sum(lengths)))
+        columns = self.stacks, self.starts, self.ends, self.called
+        added = [stack for stack, _ in rows], times[:-1], times[1:], [1] * len(rows)
+        for column, values in zip(columns, added, strict=True):
+            column[:0] = array("q", values)
+
 
 @attrs.frozen(kw_only=True)
 class FlameChart:
@@ -65,8 +74,8 @@ class FlameChart:
             return cls._laid_out(snapshot)
         if dropped := snapshot.timeline.dropped:
             warnings.warn(
-                f"the file lacks the time of {dropped:,} events that the timeline dropped;"
-                " save with timeline=False for the whole call tree",
+                f"the time of {dropped:,} events that the timeline dropped is summed by call path,"
+                " and laid out before the rest",
                 stacklevel=4,
             )
         return cls._as_recorded(snapshot, snapshot.timeline)
@@ -102,8 +111,14 @@ class FlameChart:
             lane.starts.append(start)
             lane.ends.append(end)
             lane.called.append(called)
+        markers = timeline.markers
+        if timeline.dropped:
+            first = min((lane.starts[0] for lane in lanes if lane.starts), default=0)
+            markers = (Marker("Calls before this are summed, and not in order", first), *markers)
+            for lane, missing in zip(lanes, _missing_times(snapshot, timeline), strict=True):
+                lane.prepend([(renumbered[stack], time) for stack, time in missing], first)
         frames = snapshot.video_frames.rows() if snapshot.video_frames else []
-        times = [marker.time for marker in timeline.markers]
+        times = [marker.time for marker in markers]
         times += [time for lane in lanes if lane.ends for time in (lane.starts[0], lane.ends[-1])]
         times += [time for frame in frames for time in (frame.start, frame.end)]
         start, end = min(times, default=0), max(times, default=0)
@@ -115,7 +130,7 @@ class FlameChart:
             parents=[renumbered[parent] for parent in compress(timeline.parents, is_frame)],
             routines=routines,
             lanes=lanes,
-            markers=timeline.markers,
+            markers=markers,
             video_frames=frames,
             start=start,
             end=end,
@@ -167,3 +182,20 @@ class FlameChart:
                 yield now, opened
             now = end - origin
         yield from [(now, CLOSE)] * (len(open_stacks) - 1)
+
+
+def _missing_times(snapshot: Snapshot, timeline: Timeline) -> Iterator[list[tuple[int, int]]]:
+    """Yields each thread's stacks with the self time that its tree has and the timeline lacks."""
+    shown = [0] * len(timeline.parents)
+    for _, stack, start, end, _, _ in timeline.slices():
+        shown[stack] += end - start
+    nodes = zip(timeline.parents, timeline.locations, strict=True)
+    stack_of = {node: stack for stack, node in enumerate(nodes)}
+    roots = (stack for stack, parent in enumerate(timeline.parents) if parent == ROOT)
+    for root, tree in zip(roots, snapshot.threads, strict=True):
+        path, missing = [root], []
+        for depth, location, time in zip(tree.depths, tree.locations, tree.self_times, strict=True):
+            path[depth:] = [stack := stack_of[path[depth - 1], location]]
+            if time > shown[stack]:
+                missing.append((stack, time - shown[stack]))
+        yield missing

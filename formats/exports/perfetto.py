@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import BinaryIO
 
 from formats.exports.flame_chart import CLOSE, FlameChart
-from formats.exports.json_stream import dumps, write_array
+from formats.exports.json_stream import dumps, write_json
 from formats.model import Snapshot, axis_rate, distinct_names, printable, ratio
 
 _LEVELS = 511
@@ -13,9 +13,8 @@ _LEVELS = 511
 
 def write(snapshot: Snapshot, stream: BinaryIO, *, timeline: bool = True) -> None:
     chart = FlameChart.of(snapshot, timeline).no_deeper(_LEVELS)
-    stream.write(b'{"displayTimeUnit":"ns","traceEvents":')
-    write_array(stream, _events(chart, axis_rate(snapshot)))
-    stream.write(b"}")
+    events = _events(chart, axis_rate(snapshot))
+    write_json(stream, {"displayTimeUnit": "ns", "traceEvents": events})
 
 
 def _events(chart: FlameChart, rate: float) -> Iterator[str]:

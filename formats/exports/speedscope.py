@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import BinaryIO
 
 from formats.exports.flame_chart import CLOSE, FlameChart, Lane
-from formats.exports.json_stream import dumps, write_array
+from formats.exports.json_stream import write_json
 from formats.model import SPELLED_OUT, FrameLocation, Snapshot, distinct_names, encodable
 
 _SCHEMA = "https://www.speedscope.app/file-format-schema.json"
@@ -16,24 +16,18 @@ def write(snapshot: Snapshot, stream: BinaryIO, *, timeline: bool = True) -> Non
     chart = FlameChart.of(snapshot, timeline).no_deeper(_LEVELS)
     frames = map(_frame, distinct_names(chart.locations), chart.locations)
     head = {"$schema": _SCHEMA, "exporter": "guestprof", "shared": {"frames": list(frames)}}
-    stream.write(_left_open(head, "profiles") + b"[")
-    for index, lane in enumerate(chart.lanes or [Lane("main")]):
-        profile = {
+    profiles = (
+        {
             "type": "evented",
             "name": lane.name,
             "unit": SPELLED_OUT.get(snapshot.unit, "none"),
             "startValue": chart.start - chart.origin,
             "endValue": chart.end - chart.origin,
+            "events": _events(chart, lane),
         }
-        stream.write((b"," if index else b"") + _left_open(profile, "events"))
-        write_array(stream, _events(chart, lane))
-        stream.write(b"}")
-    stream.write(b"]}")
-
-
-def _left_open(members: object, key: str) -> bytes:
-    """An object's members and then one more key, whose value the caller writes."""
-    return f'{dumps(members)[:-1]},"{key}":'.encode()
+        for lane in chart.lanes or [Lane("main")]
+    )
+    write_json(stream, {**head, "profiles": profiles})
 
 
 def _frame(name: str, location: FrameLocation) -> dict[str, object]:

@@ -5,6 +5,7 @@ import pytest
 
 import formats
 from tests.cli.driver import COMMAND, finish, start
+from tests.support import posix_only
 
 POOL = """
 import multiprocessing, sys
@@ -44,6 +45,7 @@ def test_a_terminated_pool_has_exact_counts(tmp_path, method, flags):
     assert all("(process " in tree.name for tree in snapshot.threads[1:])
 
 
+@posix_only
 def test_a_worker_that_overlooks_its_sigterm_gets_another(tmp_path):
     """In life the signal comes just before the wait. Here it goes to another thread."""
     source = """
@@ -64,6 +66,7 @@ def test_a_worker_that_overlooks_its_sigterm_gets_another(tmp_path):
     assert (result.out, calls(snapshot), snapshot.notices) == ("-15\n", {"__main__.work": 1}, {})
 
 
+@posix_only
 def test_workers_are_sampled(tmp_path):
     _, snapshot = run(tmp_path, POOL, arguments=("fork", 200_000))
     assert calls(snapshot)["__main__.work"] > 10

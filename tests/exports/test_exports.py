@@ -16,6 +16,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import formats
+import tracer
 from formats import FrameLocation
 from formats.exports.flame_chart import CLOSE, FlameChart
 from formats.files.registry import FORMATS
@@ -402,3 +403,19 @@ def test_every_export_is_written_in_an_ascii_locale(tmp_path):
     subprocess.run([sys.executable, "-c", script, *paths], env=env, cwd=PROJECT, check=True)
     assert all(path.stat().st_size for path in paths)
     assert "描画;描画 1\n" in (tmp_path / "out.folded").read_text("utf-8")
+
+
+def test_the_time_of_dropped_events_is_still_exported(saved):
+    profiler = tracer.Profiler(clock := tracer.CycleClock(1000), timeline=100)
+    profiler.enter("main"), profiler.enter("load"), clock.advance(900_000), profiler.exit()
+    for _ in range(50_000):
+        clock.advance(1), profiler.enter("tick"), clock.advance(2), profiler.exit()
+    with pytest.warns(UserWarning, match="laid out before the rest"):
+        content = json.loads(saved(profiler.snapshot(), ".speedscope.json").read_text())
+    (profile,), totals = content["profiles"], Counter()
+    for event in profile["events"]:
+        name = content["shared"]["frames"][event["frame"]]["name"]
+        totals[name] += event["at"] if event["type"] == "C" else -event["at"]
+    assert totals == {"main": 1_050_000, "load": 900_000, "tick": 100_000}
+    times = [event["at"] for event in profile["events"]]
+    assert times == sorted(times) and (times[0], times[-1]) == (0, profile["endValue"])

@@ -26,7 +26,7 @@ def run(ring, *cycles):
 
 def filled(*states, **options):
     """A ring with one sample of each state, each in a video frame of its own."""
-    ring = CycleRing(iter(states).__next__, period=10, **options)
+    ring = CycleRing(iter(states).__next__, period=10, jitter=False, **options)
     ring.advance(0)
     for number in range(len(states)):
         ring.frame = number
@@ -35,19 +35,19 @@ def filled(*states, **options):
 
 
 def test_the_first_advance_arms_and_a_long_wait_weighs_more():
-    ring = CycleRing(GuestState, period=100, hz=1000)
+    ring = CycleRing(GuestState, period=100, jitter=False, hz=1000)
     assert run(ring, 50, 149, 150, 151, 575, 649, 650) == [(150, 1), (575, 4), (650, 1)]
     assert ring.overview() == (5.0, 0.6, 6, 3, 3)
 
 
 def test_a_step_back_rearms_even_within_a_period():
-    ring = CycleRing(GuestState, period=100)
+    ring = CycleRing(GuestState, period=100, jitter=False)
     assert run(ring, 0, 90, 80, 179, 180) == [(180, 1)]
     assert ring.snapshot().notices == {"clock_stepped_back": 1}
 
 
 def test_rearm_does_not_charge_the_jump_to_a_save_state():
-    ring = CycleRing(GuestState, period=100)
+    ring = CycleRing(GuestState, period=100, jitter=False)
     ring.advance(0)
     ring.rearm()
     assert run(ring, 10**12, 10**12 + 100) == [(10**12 + 100, 1)]
@@ -64,7 +64,7 @@ def test_any_clock_gives_the_samples_of_the_rule(period, cycles):
             expected.append((cycle, (cycle - due) // period + 1))
             due += expected[-1][1] * period
         last = cycle
-    assert run(CycleRing(GuestState, period), *cycles) == expected
+    assert run(CycleRing(GuestState, period, jitter=False), *cycles) == expected
 
 
 @given(st.integers(1, 50), st.lists(st.integers(0, 200)))
@@ -76,9 +76,9 @@ def test_jitter_is_seeded_and_keeps_the_weight_true(period, steps):
     assert len({cycle for cycle, _ in samples}) == len(samples)
 
 
-@pytest.mark.parametrize(("jitter", "share"), [(False, 1), (True, 0.3)])
-def test_jitter_breaks_the_lock_to_a_frame_loop(jitter, share):
-    ring = CycleRing(lambda: GuestState(fn=int(cycle % 100 < 30)), period=100, jitter=jitter)
+@pytest.mark.parametrize(("options", "share"), [({"jitter": False}, 1), ({}, 0.3)])
+def test_jitter_breaks_the_lock_to_a_frame_loop(options, share):
+    ring = CycleRing(lambda: GuestState(fn=int(cycle % 100 < 30)), period=100, **options)
     for cycle in range(400_000):
         ring.advance(cycle)
     assert {row.address: row.share for row in ring.top()}[1] == pytest.approx(share, abs=0.02)

@@ -3,11 +3,15 @@
 import io
 from types import SimpleNamespace
 
+import pytest
+
 import formats
 import tracer
 from formats.text import dump
 from tests.support import paths
 from tracer import StackSampler
+
+pytestmark = pytest.mark.usefixtures("source")
 
 
 def op_add():
@@ -92,3 +96,15 @@ def test_the_table_ranks_host_functions_under_each_routine_also_from_a_file(tmp_
     names = [line.split()[-1].rpartition(".")[2] for line in table.splitlines()[2:]]
     assert names[names.index("sprite") + 1] == "op_draw"
     assert names[names.index("main") + 1] == "op_add"
+
+
+def test_the_time_before_a_guest_call_is_the_callers():
+    profiler = tracer.Profiler()
+    cases = "".join(f"    if depth == {op + 2}: return\n" for op in range(300))
+    source = f"def call(name, depth):\n    if depth: return\n{cases}    call('empty', 1)"
+    exec(source, names := {"__name__": "vm"})
+    call = names["call"] = profiler.dispatch("name")(names["call"])
+    snapshot = run_until_sampled(profiler, lambda: [call("decode", 0) for _ in range(1000)])
+    frames = paths(snapshot.threads[0])
+    empty = frames["decode>empty"].total_time if "decode>empty" in frames else 0
+    assert empty < 0.2 * frames["decode"].total_time

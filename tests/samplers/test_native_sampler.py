@@ -8,7 +8,6 @@ import time
 
 import pytest
 
-import tracer
 from tests.support import paths, posix_only, tool
 from tests.workloads import CALL, SPIN, MachineCode, split_time
 from tracer import NativeSampler
@@ -51,7 +50,7 @@ def shares(sampler):
 @supported
 def test_machine_code_is_split_as_it_spent_its_time():
     seconds = 1 if os.name == "posix" else 4  # Wine gives under 1,000 samples a second.
-    with NativeSampler(period_us=250) as sampler:
+    with NativeSampler(period_us=250, clock="wall") as sampler:
         heavy, light = (add(sampler, MachineCode(SPIN), name) for name in ("heavy", "light"))
         truth = split_time(heavy, light, count=8_000_000, seconds=seconds)
     report, share, overview = sampler.report(), shares(sampler), sampler.overview()
@@ -95,7 +94,7 @@ def test_a_block_keeps_its_samples_when_its_address_is_reused():
 )
 @posix_only
 def test_a_helper_is_charged_to_its_block_and_alone_to_the_host(helpers, symbol, name):
-    sampler = NativeSampler(period_us=500)
+    sampler = NativeSampler(period_us=500, clock="wall")
     block = add(sampler, MachineCode(CALL), "block")
     with sampler:
         run(sampler, block, helpers[symbol])
@@ -115,7 +114,7 @@ def test_a_helper_is_charged_to_its_block_and_alone_to_the_host(helpers, symbol,
 @supported
 def test_a_perf_map_names_earlier_samples(tmp_path):
     code = MachineCode(SPIN)
-    with NativeSampler(period_us=500) as sampler:
+    with NativeSampler(period_us=500, clock="wall") as sampler:
         run(sampler, code)
     unknown = sampler.report().unknown
     (tmp_path / "perf.map").write_text(f"{code.start:x} {code.size:x} block 0x8000 (bank 2)\n")
@@ -133,7 +132,7 @@ def test_unicorn_spends_its_time_in_its_library_and_its_generated_code():
     code = bytes.fromhex("b9a0860100 d9fe ff0500200000 49 75f5")
     machine.mem_write(0x1000, code)
     gc.collect()  # Or a collection of all the tests' objects may take most of the samples.
-    with NativeSampler(period_us=200) as sampler:
+    with NativeSampler(period_us=200, clock="wall") as sampler:
         run(sampler, lambda _: machine.emu_start(0x1000, 0x1000 + len(code)), samples=2000)
     report = sampler.report()
     assert int.from_bytes(machine.mem_read(0x2000, 4), "little") % 100_000 == 0
@@ -143,8 +142,8 @@ def test_unicorn_spends_its_time_in_its_library_and_its_generated_code():
 
 @supported
 @posix_only
-def test_the_cpu_clock_skips_sleep_and_weighs_a_late_tick():
-    with NativeSampler(period_us=100, clock="cpu") as sampler:
+def test_the_default_clock_leaves_a_sleep_alone_and_weighs_a_late_tick():
+    with NativeSampler(period_us=100) as sampler:
         start = time.thread_time()
         assert ctypes.CDLL(None).usleep(200_000) == 0
         run(sampler, MachineCode(SPIN))
@@ -156,7 +155,7 @@ def test_the_cpu_clock_skips_sleep_and_weighs_a_late_tick():
 @posix_only
 def test_the_ring_is_drained_as_it_runs_and_counts_what_it_drops():
     code = MachineCode(SPIN)
-    with NativeSampler(period_us=50) as sampler:
+    with NativeSampler(period_us=50, clock="wall") as sampler:
         while not sampler._hits.samples:  # Any public query would drain the ring itself.
             code(1_000_000)
         for seconds in (8, 16, 64):
@@ -200,7 +199,7 @@ def test_the_programs_own_handler_is_called_and_put_back():
 
 @supported
 def test_the_sampled_thread_may_end():
-    sampler = NativeSampler(period_us=200)
+    sampler = NativeSampler(period_us=200, clock="wall")
     code = add(sampler, MachineCode(SPIN), "block")
     thread = threading.Thread(target=lambda: (sampler.start(), run(sampler, code)), name="JIT")
     thread.start()
@@ -214,20 +213,13 @@ def test_the_sampled_thread_may_end():
 
 @supported
 def test_one_runs_at_a_time_and_a_stopped_one_takes_no_samples():
-    with NativeSampler(period_us=200) as first:
+    with NativeSampler(period_us=200, clock="wall") as first:
         second = NativeSampler()
         with pytest.raises(RuntimeError, match="another NativeSampler"):
             second.start()
         second.stop()
         run(first, MachineCode(SPIN))
         assert (second.running, second.samples()) == (False, [])
-
-
-@pytest.mark.skipif(tracer.ENGINE == "native", reason="concerns the Python engine")
-def test_the_python_engine_says_why_not():
-    assert not NativeSampler.supported()
-    with pytest.raises(RuntimeError, match="needs the native engine"):
-        NativeSampler().start()
 
 
 def test_misuse_is_a_clear_error():

@@ -17,7 +17,11 @@ from tests.support import PROJECT, run_script
 native = pytest.mark.skipif(not tracer.NativeSampler.supported(), reason="needs Linux and C")
 MAKERS = [
     "tracer.StackSampler(rate=10_000)",
-    pytest.param("tracer.NativeSampler(period_us=100)", marks=native),
+    pytest.param(
+        "(vars(tracer.samplers.signals).pop('Ticker', 0), tracer.StackSampler(rate=10_000))[1]",
+        id="at_boundary",
+    ),
+    pytest.param("tracer.NativeSampler(100, 'wall')", marks=native),
 ]
 
 PRELUDE = """
@@ -133,7 +137,7 @@ def test_a_signal_that_is_pending_at_stop_does_not_kill():
         signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGURG])
         print(sampler.overview().taken)
     """
-    assert run_alone("tracer.NativeSampler(period_us=50)", script) == ["0"]
+    assert run_alone("tracer.NativeSampler(50, 'wall')", script) == ["0"]
 
 
 def test_sampling_does_not_keep_a_returned_frames_variables():

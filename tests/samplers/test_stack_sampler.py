@@ -13,9 +13,11 @@ import pytest
 import formats
 import tracer
 from tests.support import paths
-from tests.workloads import AT_TICK, heavy, light, split_time
+from tests.workloads import heavy, light, split_time
 from tracer import StackSampler
-from tracer.samplers.stacks import aggregator, at_switch
+from tracer.samplers.stacks import aggregator, at_boundary
+
+pytestmark = pytest.mark.usefixtures("source")
 
 
 def sample(sampler, count=5):
@@ -57,7 +59,6 @@ def test_the_tree_adds_up_to_the_overview():
     assert "tests.workloads.heavy" in [str(frame.location) for frame in leaves]
 
 
-@pytest.mark.skipif(not AT_TICK, reason="needs the true sampler")
 def test_a_decoder_is_blamed_and_not_the_function_after_it():
     cases = "".join(f"    if op == {op}: return {op}\n" for op in range(300))
     exec(f"def decode(op):\n{cases}def empty(): pass", names := {"__name__": "vm"})
@@ -71,14 +72,37 @@ def test_a_decoder_is_blamed_and_not_the_function_after_it():
     assert "samples_biased" not in snapshot.notices
 
 
-def test_without_the_ticker_it_says_that_it_is_biased(monkeypatch):
-    monkeypatch.setattr(tracer.engine, "ENGINE", "python")
+def test_a_new_thread_is_true_by_function_too():
+    cases = "".join(f"    if op == {op}: return {op}\n" for op in range(300))
+    exec(f"def decode(op):\n{cases}def empty(): pass", names := {"__name__": "vm"})
+
+    def run():
+        for _ in range(100_000):
+            names["decode"](299), names["empty"]()
+
     with StackSampler() as sampler:
-        sample(sampler)
-    assert sampler.snapshot().notices["samples_biased"] == sampler.overview().taken
+        (thread := threading.Thread(target=run, name="vm")).start()
+        thread.join()
+    times = {str(s.location): s.self_time for s in formats.hot_spots(sampler.snapshot("vm"))}
+    assert times["vm.decode"] > 0.8 * sum(times.values())
 
 
-def test_lines_are_sites_that_sum_to_their_function():
+def test_another_profiler_keeps_its_hook(source):
+    def other(frame, event, argument):
+        pass
+
+    sys.setprofile(other)
+    try:
+        with StackSampler() as sampler:
+            sample(sampler)
+        assert sys.getprofile() is other
+    finally:
+        sys.setprofile(None)
+    in_the_way = source == "at_boundary" and sys.version_info < (3, 12)
+    assert ("samples_biased" in sampler.snapshot().notices) == in_the_way
+
+
+def test_lines_are_sites_that_sum_to_their_function(source):
     def execute(op, depth):
         if depth:
             return execute(op, depth - 1)
@@ -96,8 +120,10 @@ def test_lines_are_sites_that_sum_to_their_function():
     rows = [row for row in snapshot.threads[0].sites if row.location == spot.location]
     slowest = max(rows, key=lambda row: row.time)
     assert (slowest.site.line, slowest.callee) == (execute.__code__.co_firstlineno + 7, None)
-    assert sum(row.time for row in rows if not row.callee) == spot.self_time
-    assert sum(row.time for row in rows) == spot.total_time
+    listed = [row for row in formats.sites(snapshot) if row.location == spot.location]
+    assert sum(row.self_time for row in listed) == spot.self_time
+    assert sum(row.total_time for row in listed) == spot.total_time
+    assert source == "at_boundary" or all(row.site.line for row in listed)
 
 
 def test_code_that_is_freed_at_once_keeps_its_own_name_and_line():
@@ -123,7 +149,7 @@ def test_our_own_work_is_not_the_programs():
     assert paths(tree)["<guestprof>"].total_time > 0.8 * tree.total_time
 
 
-def test_a_call_that_holds_the_gil_is_charged_its_whole_time():
+def test_a_call_that_holds_the_gil_is_charged_its_whole_time(source):
     def hog():
         return sum(range(10_000_000))
 
@@ -133,7 +159,7 @@ def test_a_call_that_holds_the_gil_is_charged_its_whole_time():
         spent = time.monotonic_ns() - start
     [frame] = [frame for frame in main_tree(sampler).walk() if frame.location.method == "hog"]
     assert frame.total_time > spent / 2
-    assert AT_TICK or sampler.overview().missed > frame.calls
+    assert source == "at_tick" or sampler.overview().missed > frame.calls
 
 
 def test_paused_time_does_not_count_and_clear_forgets():
@@ -161,7 +187,7 @@ def test_waiting_threads_are_idle():
     done, jobs, (near, far) = threading.Event(), queue.Queue(), socket.socketpair()
     selector = selectors.DefaultSelector()
     selector.register(near, selectors.EVENT_READ)
-    lock = threading.Lock()
+    lock, vblank = threading.Lock(), queue.SimpleQueue()
     lock.acquire()
 
     def naps():
@@ -169,9 +195,12 @@ def test_waiting_threads_are_idle():
         while not done.is_set():
             time.sleep(min(nap, 1))
 
-    def wait_for_vblank():
+    def blocked():
         with lock:
             pass
+
+    def wait_for_vblank():
+        vblank.get()
 
     waits = {
         "event": done.wait,
@@ -180,6 +209,7 @@ def test_waiting_threads_are_idle():
         "socket": lambda: near.recv(1, socket.MSG_PEEK),
         "sleep": naps,
         "join": lambda: threads[0].join(),
+        "with": blocked,
         "named": wait_for_vblank,
     }
     threads = [threading.Thread(target=wait, name=name) for name, wait in waits.items()]
@@ -190,6 +220,7 @@ def test_waiting_threads_are_idle():
         with StackSampler(idle=["wait_for_vblank"]) as sampler, StackSampler() as plain:
             sample(sampler, 50)
             sample(plain)
+        vblank.put(0)
         for release in (done.set, lock.release, lambda: jobs.put(0), lambda: far.send(b"x")):
             release()
         for thread in threads:
@@ -234,11 +265,11 @@ def test_stacks_past_depth_1024_are_cut_at_the_inner_end():
     assert sampler.snapshot().notices["stacks_cut"] == deepest.calls >= 5
 
 
-def test_memory_follows_distinct_stacks_not_time():
+def test_memory_follows_distinct_stacks_not_time(source):
     with StackSampler(rate=10_000) as sampler:
         sample(sampler, 100)
         tracemalloc.start()
-        sample(sampler, 3000)
+        sample(sampler, 3000 if source == "at_tick" else 500)
         used, _ = tracemalloc.get_traced_memory()
         tracemalloc.stop()
     assert used < 400_000  # 3,000 stacks of pytest's depth would take 1,500,000 bytes.
@@ -248,36 +279,25 @@ def test_past_the_caps_time_is_kept(monkeypatch):
     monkeypatch.setattr(aggregator, "MAX_NODES", 0)
     monkeypatch.setattr(aggregator, "MAX_PENDING", 0)
     monkeypatch.setattr(aggregator, "MOST_SITES", 0)
-    monkeypatch.setattr(at_switch, "_CACHED_PLACES", 0)
+    monkeypatch.setattr(at_boundary, "_CACHED_POSITIONS", 0)
     with StackSampler() as sampler:
         sample(sampler)
     assert paths(main_tree(sampler))["<other>"].calls == sampler.overview().taken
     assert sampler.snapshot().notices["stacks_folded"] >= sampler.overview().taken
 
 
-@pytest.mark.skipif(AT_TICK, reason="the true sampler changes none")
-def test_the_interpreters_settings_come_back():
-    before = sys.getswitchinterval()
+def test_two_samplers_leave_no_hook_and_no_setting_behind():
     slow, fast = StackSampler(rate=100), StackSampler(rate=1000)
+    gc.disable()
     try:
-        for microseconds in (3001, 4007, 5000):
-            sys.setswitchinterval(microseconds / 1e6)
-            own = sys.getswitchinterval()
-            slow.start()
-            slow_interval = sys.getswitchinterval()
-            fast.start()
-            slow.stop()
-            assert sys.getswitchinterval() < slow_interval < own
-            fast.stop()
-            assert sys.getswitchinterval() == own
-        gc.disable()
-        with fast:
-            sample(fast)
-            sys.setswitchinterval(0.25)
-        assert (sys.getswitchinterval(), gc.isenabled()) == (0.25, False)
+        slow.start(), fast.start(), slow.stop()
+        sample(fast)
+        fast.stop()
+        assert not gc.isenabled()
     finally:
-        sys.setswitchinterval(before)
         gc.enable()
+    assert "samples_biased" not in fast.snapshot().notices and sys.getprofile() is None
+    assert sys.version_info < (3, 12) or sys.monitoring.get_tool(4) is None
 
 
 def test_misuse_is_a_clear_error():

@@ -2,7 +2,6 @@
 
 import json
 import sys
-from collections.abc import Iterator
 from typing import TypeAlias
 
 import attrs
@@ -20,7 +19,9 @@ _FRAME_FIGURES = (
 
 
 def print_json(record: Record) -> None:
-    sys.stdout.writelines(_pieces(record))
+    from formats.exports import json_stream  # The exports are slow to import.
+
+    sys.stdout.writelines(json_stream.pieces(record, json.dumps))
     sys.stdout.write("\n")
 
 
@@ -88,20 +89,3 @@ def _frame(frame: ProfiledFrame, parent: int) -> Record:
 
 def _location(location: FrameLocation) -> Record:
     return {"name": str(location), **attrs.asdict(location, recurse=False)}
-
-
-def _pieces(value: object) -> Iterator[str]:
-    """JSON in which an iterator is an array that is never held whole, with an item a line."""
-    if isinstance(value, Iterator):
-        yield "["
-        for index, item in enumerate(value):
-            yield ",\n" if index else "\n"
-            yield from _pieces(item)
-        yield "]"
-    elif isinstance(value, dict) and any(isinstance(item, Iterator) for item in value.values()):
-        for index, (key, item) in enumerate(value.items()):
-            yield f"{', ' if index else '{'}{json.dumps(key)}: "
-            yield from _pieces(item)
-        yield "}"
-    else:
-        yield json.dumps(value)

@@ -28,7 +28,9 @@ from tracer.runner.targets import StackOptions, Target
 COMMAND, WORKER, HELPER = "command", "worker", "helper"
 """The kinds of child. The helper is multiprocessing's fork server, which outlives the run."""
 
-_WATCH_SECONDS = 0.2
+_WINDOWS = sys.platform == "win32"
+_WATCH_SECONDS = 0.02 if _WINDOWS else 0.2
+_SAVE_SECONDS = 5
 _START = """\
 import sys
 
@@ -109,7 +111,7 @@ class ChildProcesses:
                 return "import site; site.addsitedir('{}'); ".format(escaped.replace("'", r"\x27"))
             return ""
 
-        prefix_workers(start_code)
+        prefix_workers(start_code, self._ask_to_save)
         if hasattr(os, "register_at_fork"):
             os.register_at_fork(before=before_fork, after_in_child=in_child)
             os.kill = kill_and_note
@@ -120,15 +122,19 @@ class ChildProcesses:
             return
         over, main_thread = Alarm(), unpatched.threads.get_ident()
         ended = folder / f"{os.getpid()}.ended"
-        with suppress(OSError):
-            ended.unlink()  # An earlier process may have had this id.
+        if not _WINDOWS:  # There the request may have come already, and waits for its answer.
+            with suppress(OSError):
+                ended.unlink()  # An earlier process may have had this id.
 
         def watch() -> None:
             """A pool would wait for ever for a worker that has overlooked its SIGTERM."""
             while not over.wait(_WATCH_SECONDS):
                 with suppress(OSError):
-                    ended.unlink()
-                    hook.repeat(signal.SIGTERM, main_thread)
+                    if not _WINDOWS:
+                        ended.unlink()
+                        hook.repeat(signal.SIGTERM, main_thread)
+                    elif ended.exists():
+                        hook.run()
 
         def finish(failure: str | None) -> None:
             over.set()
@@ -136,10 +142,12 @@ class ChildProcesses:
             with suppress(OSError):
                 for module in seen:
                     (folder / f"{module}.seen").touch()
+                ended.unlink()
 
         hook.arm(finish)
         with hook.postponed(), suppress(OSError):  # The run may be over.
-            name = f"{time.time_ns():020}-{os.getpid()}-{os.getppid()}-{kind}.guestprof"
+            parent = os.getppid() if kind == COMMAND else 0
+            name = f"{time.time_ns():020}-{os.getpid()}-{parent}-{kind}.guestprof"
             recording.continue_in(folder / name, sample=kind != HELPER)
             Background(watch).start()
 
@@ -180,6 +188,15 @@ class ChildProcesses:
             timeline=None if joined else own.timeline,
         )
         return whole, sum(parents[pid] not in parents for pid in commands)
+
+    def _ask_to_save(self, pid: int) -> None:
+        """Returns once that worker has sealed its capture, or has had time enough."""
+        with suppress(OSError):
+            (ended := self._shared_folder() / f"{pid}.ended").touch()
+            deadline = time.monotonic() + _SAVE_SECONDS
+            while ended.exists() and time.monotonic() < deadline:
+                time.sleep(_WATCH_SECONDS / 4)
+            ended.unlink()
 
     def _shared_folder(self) -> Path:
         with self._lock:

@@ -29,15 +29,17 @@ class CommandCounter:
         subprocess.Popen._close_pipe_fds = count_and_close  # type: ignore[attr-defined]
 
 
-def prefix_workers(code: Callable[[], str]) -> None:
+def prefix_workers(code: Callable[[], str], before_kill: Callable[[int], None]) -> None:
     """Has each new Python that multiprocessing starts run `code()` first.
 
-    It changes the command line, so the program's environment stays as it is.
+    It changes the command line, so the program's environment stays as it is. Windows ends a worker
+    with no signal, so there `before_kill` gets its process id first.
     """
     windows = sys.platform == "win32"
     module = import_module("_winapi" if windows else "_posixsubprocess")
     name, position = ("CreateProcess", 1) if windows else ("fork_exec", 0)
     start = getattr(module, name)
+    workers: dict[int, int | None] = {}
 
     def prefixed(command: Any) -> Any:
         if isinstance(command, list):
@@ -45,9 +47,22 @@ def prefix_workers(code: Callable[[], str]) -> None:
         return _WORKER.sub(lambda _: code(), command, 1) if isinstance(command, str) else command
 
     def start_prefixed(*given: Any) -> Any:
-        return start(*given[:position], prefixed(given[position]), *given[position + 1 :])
+        command = prefixed(given[position])
+        started = start(*given[:position], command, *given[position + 1 :])
+        if windows:
+            handle, _, pid, _ = started
+            workers[handle] = pid if command != given[position] else None
+        return started
+
+    def terminate_later(handle: int, status: int) -> None:
+        if (pid := workers.pop(handle, None)) and module.WaitForSingleObject(handle, 0):
+            before_kill(pid)
+        terminate(handle, status)
 
     setattr(module, name, start_prefixed)
+    if windows:
+        terminate = module.TerminateProcess
+        vars(module).update(TerminateProcess=terminate_later)
 
 
 def is_about_to_exec(forker: FrameType | None) -> bool:

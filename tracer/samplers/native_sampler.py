@@ -9,17 +9,12 @@ from typing import Literal
 
 from formats import Limits, Snapshot
 from formats.model import epoch_ms
-from tracer.engine import ENGINE
-from tracer.samplers import native_views
-from tracer.samplers.arguments import check_range
+from tracer.samplers import native_views, signals
 from tracer.samplers.hits import Blocks, Hits
 from tracer.samplers.native_views import Charge, Report
-from tracer.samplers.overview import Overview
+from tracer.samplers.overview import Overview, check_range
 from tracer.samplers.timed import TimedSampler
 from tracer.symbols import Symbol, read_perf_map
-
-if ENGINE == "native":
-    from tracer.samplers import signals
 
 _SAMPLE = struct.Struct("=QQQ")  # pc, caller and weight, as in signals_c/sampler.h
 _DRAIN_SECONDS = 0.25
@@ -29,11 +24,11 @@ _LAST_ADDRESS = (1 << 64) - 1
 class NativeSampler(TimedSampler):
     """Interrupts the thread that starts it every `period_us`, and notes the program counter.
 
-    The "wall" clock keeps short periods, but cuts short a sleep in C code. The "cpu" clock leaves
-    sleeps alone, but fires only at the kernel's tick.
+    The "cpu" clock leaves sleeps alone, and fires at the kernel's tick. The "wall" clock keeps
+    shorter periods, but on Linux it cuts short a sleep in C code.
     """
 
-    def __init__(self, period_us: float = 1000, clock: Literal["wall", "cpu"] = "wall") -> None:
+    def __init__(self, period_us: float = 1000, clock: Literal["wall", "cpu"] = "cpu") -> None:
         check_range("period_us", period_us, 50, 1_000_000)
         if clock not in ("wall", "cpu"):
             raise ValueError(f"clock must be 'wall' or 'cpu', not {clock!r}")
@@ -45,8 +40,8 @@ class NativeSampler(TimedSampler):
 
     @staticmethod
     def supported() -> bool:
-        """True on Linux x86-64 and aarch64 and on Windows x86-64, with the native engine."""
-        return ENGINE == "native" and signals.SUPPORTED
+        """True on Linux x86-64 and aarch64 and on Windows x86-64."""
+        return signals.SUPPORTED
 
     # JIT blocks. Samples are drained first, as they belong to the blocks that were there before.
 
@@ -123,10 +118,6 @@ class NativeSampler(TimedSampler):
     # Sampling
 
     def _begin(self) -> None:
-        if ENGINE != "native":
-            raise RuntimeError(
-                "NativeSampler needs the native engine, and the Python one is in use"
-            )
         if not self.supported():
             raise RuntimeError(
                 "NativeSampler runs only on x86-64 Linux or Windows, and on aarch64 Linux"

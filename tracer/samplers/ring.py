@@ -13,9 +13,8 @@ from formats import Snapshot
 from formats.model import epoch_ms
 from tracer import engine
 from tracer.samplers import ring_views
-from tracer.samplers.arguments import check_range
 from tracer.samplers.history import GuestState, History, Phase, Sample, VideoRange
-from tracer.samplers.overview import Overview
+from tracer.samplers.overview import Overview, check_range
 from tracer.samplers.ring_views import Ranked, Written
 from tracer.symbols import Symbols
 
@@ -36,7 +35,7 @@ class CycleRing(engine.CycleTimer):
         probe: Callable[[], GuestState],
         period: int | None = None,
         capacity: int = 1 << 19,
-        jitter: bool = False,
+        jitter: bool = True,
         hz: float | None = None,
     ) -> None:
         if not callable(probe):

@@ -8,11 +8,10 @@ import attrs
 from formats import Snapshot
 from formats.recording import Export
 from tracer.profiler import Alarm, Internals, Profiler, Stream
-from tracer.samplers.arguments import check_range
-from tracer.samplers.overview import Overview
+from tracer.samplers.overview import Overview, check_range
 from tracer.samplers.stacks import (
     Aggregator,
-    AtSwitch,
+    AtBoundary,
     AtTick,
     Frames,
     InProcess,
@@ -71,7 +70,7 @@ class StackSampler(TimedSampler):
         try:
             self._source: InProcess = AtTick(*arguments)
         except OSError:
-            self._source = AtSwitch(*arguments)
+            self._source = AtBoundary(*arguments)
 
     def _end(self) -> None:
         self._source.stop()

@@ -2,6 +2,7 @@
 
 #include "stacks.h"
 
+#include "boundary.h"
 #include "sampler.h"
 
 #if SAMPLER_SUPPORTED
@@ -86,7 +87,8 @@ PyInit_signals(void)
 {
     PyObject *module = PyModule_Create(&signals_module);
     PyObject *supported = SAMPLER_SUPPORTED ? Py_True : Py_False;
-    if (module != NULL && PyModule_AddObjectRef(module, "SUPPORTED", supported) < 0) {
+    if (module != NULL && (PyModule_AddObjectRef(module, "SUPPORTED", supported) < 0 ||
+                           PyModule_AddFunctions(module, boundary_methods) < 0)) {
         Py_CLEAR(module);
     }
 #if STACKS_SUPPORTED

@@ -1,7 +1,7 @@
 """Samples of Python stacks: the sources that take them, and the aggregator that they all fill."""
 
 from tracer.samplers.stacks.aggregator import Aggregator, ThreadSummary
-from tracer.samplers.stacks.at_switch import AtSwitch
+from tracer.samplers.stacks.at_boundary import AtBoundary
 from tracer.samplers.stacks.at_tick import AtTick
 from tracer.samplers.stacks.frames import Frames
 from tracer.samplers.stacks.idle import Waits
@@ -9,7 +9,7 @@ from tracer.samplers.stacks.in_process import InProcess, Threads
 
 __all__ = [
     "Aggregator",
-    "AtSwitch",
+    "AtBoundary",
     "AtTick",
     "Frames",
     "InProcess",

@@ -1,4 +1,4 @@
-"""The true source: C code takes each stack as it is at the tick. signals_c/ticker.c tells how."""
+"""The source for Linux: C code takes each stack as it is at the tick. See signals_c/ticker.c."""
 
 import sys
 import threading
@@ -12,14 +12,11 @@ import attrs
 from formats import FrameLocation
 from tracer import engine
 from tracer.profiler import Alarm, Background, Internals, function_location
+from tracer.samplers import signals
 from tracer.samplers.stacks.aggregator import Aggregator
 from tracer.samplers.stacks.frames import Frames, Sample
 from tracer.samplers.stacks.idle import Waits
-from tracer.samplers.stacks.in_process import InProcess, Threads
-from tracer.samplers.stacks.interpreter import known_threads, other_frames
-
-if engine.ENGINE == "native":
-    from tracer.samplers import signals
+from tracer.samplers.stacks.in_process import InProcess, Threads, known_threads, other_frames
 
 RUNNING, CUT, IN_ENGINE, TORN = 1, 2, 4, 8
 _DRAIN_SECONDS = 0.5
@@ -48,16 +45,16 @@ class _Code:
 
 
 class _Numbers(dict[int, int]):
-    """The number of each place's frame."""
+    """The number of each position's frame."""
 
     def __init__(self, frames: Frames) -> None:
         self._frames = frames
         self.codes: dict[int, _Code] = {}
 
-    def __missing__(self, place: int) -> int:
-        code = self.codes[place >> 32]
-        self[place] = self._frames.number(code.location, code.line(place & 0xFFFFFFFF))
-        return self[place]
+    def __missing__(self, position: int) -> int:
+        code = self.codes[position >> 32]
+        self[position] = self._frames.number(code.location, code.line(position & 0xFFFFFFFF))
+        return self[position]
 
 
 class AtTick(InProcess):
@@ -66,7 +63,7 @@ class AtTick(InProcess):
     ) -> None:
         """Raises OSError where it cannot work."""
         super().__init__(period_ns, frames, waits, guest)
-        if engine.ENGINE != "native" or not hasattr(signals, "Ticker"):
+        if not hasattr(signals, "Ticker"):
             raise OSError("stacks cannot be read at a tick here")
         self._numbers = _Numbers(frames)
         self._idle: dict[tuple[int, bool], bool] = {}
@@ -97,11 +94,11 @@ class AtTick(InProcess):
         sampled = {id: threads.find(id, known.get(id)) for id in {row[0]: None for row in stacks}}
         open_codes = _OpenCodes()
         for (id, flags, guest, host, samples, periods), times in Counter(stacks).items():
-            places = memoryview(host).cast("Q")
+            positions = memoryview(host).cast("Q")
             sample = Sample(
                 tuple(memoryview(guest).cast("Q")),
-                tuple(map(self._numbers.__getitem__, places)),
-                self._is_idle(places[-1], bool(flags & RUNNING), open_codes),
+                tuple(map(self._numbers.__getitem__, positions)),
+                self._is_idle(positions[-1], bool(flags & RUNNING), open_codes),
                 bool(flags & CUT),
                 bool(flags & IN_ENGINE),
             )
@@ -111,18 +108,18 @@ class AtTick(InProcess):
         into.taken += taken
         into.notices["samples_dropped"] += dropped
 
-    def _is_idle(self, place: int, has_gil: bool, open_codes: "_OpenCodes") -> bool:
-        idle = self._idle.get((place, has_gil))
+    def _is_idle(self, position: int, has_gil: bool, open_codes: "_OpenCodes") -> bool:
+        idle = self._idle.get((position, has_gil))
         if idle is None:
-            code, idle = self._numbers.codes[place >> 32], True
+            code, idle = self._numbers.codes[position >> 32], True
             if not self._waits.function(code.location):
                 if has_gil and not self._waits.has_names:
-                    return self._idle.setdefault((place, has_gil), False)
+                    return self._idle.setdefault((position, has_gil), False)
                 code.found = code.found or open_codes.find(code)
                 if code.found is None:  # The ticker will call us sooner, the next time it is there.
                     return False
-                idle = self._waits.call(code.found, place & 0xFFFFFFFF, has_gil)
-            self._idle[place, has_gil] = idle
+                idle = self._waits.call(code.found, position & 0xFFFFFFFF, has_gil)
+            self._idle[position, has_gil] = idle
         return idle
 
 

@@ -10,8 +10,8 @@ from formats import FrameLocation
 _CALLS = ("PRECALL", "CALL", "CALL_KW", "CALL_FUNCTION_EX")
 # A function written in C has no frame. It is known by the name that its caller calls it by.
 _WAITING_CALLS = frozenset({
-    "accept", "acquire", "input", "mainloop", "pause", "poll", "recv", "recv_into", "recvfrom",
-    "select", "sigwait", "sleep", "wait", "waitpid",
+    "__enter__", "accept", "acquire", "input", "mainloop", "pause", "poll", "recv",
+    "recv_into", "recvfrom", "select", "sigwait", "sleep", "wait", "waitpid",
 })  # fmt: skip
 # These wait in a call whose name says too little.
 _WAITING_FUNCTIONS = frozenset({
@@ -45,10 +45,12 @@ class Waits:
 
     def call(self, code: CodeType, offset: int, has_gil: bool = False) -> bool:
         """Whether the instruction at `offset` calls a wait. The known ones let go of the GIL."""
-        # Taking a large function apart is slow, so it is the last resort.
-        if not 0 <= offset < len(code.co_code) or dis.opname[code.co_code[offset]] not in _CALLS:
+        if not may_block(code, offset):
             return False
+        if _enters_with(code, offset):  # Of the context managers in C, locks let go of the GIL.
+            return not has_gil
         names = self._given if has_gil else self._calls
+        # Taking a large function apart is slow, so it is the last resort.
         if names.isdisjoint(code.co_names + code.co_varnames + code.co_freevars):
             return False
         return _callees(code).get(offset) in names
@@ -56,7 +58,22 @@ class Waits:
     def line(self, code: CodeType, line: int) -> bool:
         """Whether that line calls a wait."""
         spans = (range(start, end, 2) for start, end, at in code.co_lines() if at == line)
-        return any(self.call(code, offset) for span in spans for offset in span)
+        offsets = [offset for span in spans for offset in span if may_block(code, offset)]
+        calls = [offset for offset in offsets if not _enters_with(code, offset)]
+        # On `with open(name):` it is `open` that takes the time.
+        return any(self.call(code, offset) for offset in calls or offsets)
+
+
+def may_block(code: CodeType, offset: int) -> bool:
+    """Whether the instruction at `offset` is a call, or enters a `with` statement."""
+    in_code = 0 <= offset < len(code.co_code)
+    return in_code and dis.opname[code.co_code[offset]] in (*_CALLS, "BEFORE_WITH")
+
+
+def _enters_with(code: CodeType, offset: int) -> bool:
+    """Python 3.14 loads the special method `__enter__`, and then has an ordinary call."""
+    previous, current = (dis.opname[code.co_code[at]] for at in (offset - 2, offset))
+    return current == "BEFORE_WITH" or previous == "LOAD_SPECIAL"
 
 
 @lru_cache(maxsize=256)

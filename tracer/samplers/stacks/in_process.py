@@ -1,9 +1,15 @@
 """What the sources that sample this process share."""
 
+import gc
+import sys
 import threading
 import weakref
 from abc import ABC, abstractmethod
+from operator import call
+from types import FrameType
+from typing import Any, cast
 
+from tracer.engine import unpatched
 from tracer.profiler import Alarm, Internals
 from tracer.samplers.stacks.aggregator import Aggregator, SampledThread
 from tracer.samplers.stacks.frames import Frames
@@ -50,3 +56,31 @@ class Threads:
             sampled.name = str(thread.name)
             self._known[id] = sampled, weakref.ref(thread)
         return sampled
+
+
+def other_frames() -> dict[int, FrameType]:
+    """Each other thread's innermost frame, by the thread's ident."""
+    frames = _current_frames()
+    # Our own would make a cycle, and keep the program's variables alive.
+    del frames[unpatched.threads.get_ident()]
+    return frames
+
+
+def known_threads() -> dict[int, threading.Thread]:
+    """Those of `threading`, by ident. It takes no lock, as gevent may have made that one."""
+    return dict(threading._active)  # type: ignore[attr-defined]
+
+
+def _current_frames() -> dict[int, FrameType]:
+    if sys.version_info >= (3, 12):
+        return sys._current_frames()
+    # On 3.11 a garbage collection inside the call can deadlock (CPython's gh-106883). Called from
+    # C, the steps run with no thread switch between them, so the program never sees GC off.
+    steps: Any = (gc.isenabled, gc.disable, sys._current_frames)
+    was_enabled = gc.isenabled()
+    try:
+        was_enabled, _, frames = map(call, steps)
+    finally:
+        if was_enabled:
+            gc.enable()
+    return cast("dict[int, FrameType]", frames)
