@@ -21,6 +21,9 @@ COMPILERS = {
     "thumb": (_ARM, "-mthumb -march=armv7-a"),
     "cortex-m0": (_ARM, "-mthumb -mcpu=cortex-m0"),
     "cortex-m3": (_ARM, "-mthumb -mcpu=cortex-m3"),
+    "cortex-m4f": (_ARM, "-mthumb -mcpu=cortex-m4 -mfloat-abi=hard"),
+    "cortex-m7": (_ARM, "-mthumb -mcpu=cortex-m7 -mfloat-abi=hard"),
+    "cortex-m33": (_ARM, "-mthumb -mcpu=cortex-m33 -mfloat-abi=hard"),
     "aarch64": (("aarch64-linux-gnu-gcc", "gcc-aarch64-linux-gnu"), ""),
     "riscv32": (_RISCV, "-march=rv32imac -mabi=ilp32"),
     "riscv64": (_RISCV, "-march=rv64imac -mabi=lp64"),
@@ -45,7 +48,7 @@ def build(target, source, options):
     path = FIXTURES / source if source.endswith(".c") else folder / "guest.c"
     if path.parent == folder:
         path.write_text(source)
-    command = [tool(*compiler), path, *options.split(), *flags.split(), "-o", folder / "guest.elf"]
+    command = [tool(*compiler), path, *flags.split(), *options.split(), "-o", folder / "guest.elf"]
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     return folder / "guest.elf"
@@ -62,6 +65,14 @@ def firmware(target, options, rounds=1):
         "x86-64": "-DLINUX",
     }[target.replace("m3", "m0")]
     return build(target, "firmware.c", f"{library} -g -DROUNDS={rounds} {options}")
+
+
+def cortex_m(target, source, options=""):
+    """A program with a vector table. `source` is a file in fixtures/cortex_m, or C itself."""
+    folder = FIXTURES / "cortex_m"
+    source = f"cortex_m/{source}" if source.endswith(".c") else source
+    flags = f"-O2 -g -nostdlib -I{folder} -T{folder / 'link.ld'} {options} -lgcc"
+    return build(target, source, flags)
 
 
 def _sdcc(fixture, commands):

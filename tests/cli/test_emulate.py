@@ -166,7 +166,7 @@ def test_a_timeline_is_kept_for_an_output_that_shows_one():
 def test_it_says_how_the_run_ended(code, options, ending):
     Path("raw.bin").write_bytes(bytes.fromhex(code))
     result = guestprof("emulate", "raw.bin", *options.split())
-    assert result.status == 0
+    assert result.status == ("program reached" in ending or "ran off" in ending)
     assert result.err.startswith(f"After {ending}")
 
 

@@ -68,5 +68,8 @@ ARM = Architecture("arm", partial(_decode, ()), 32, mode_bit=1, interrupts={_SVC
 CORTEX_M = ARM._replace(
     name="cortex-m",
     decode=partial(_decode, ("MCLASS",)),
-    interrupts={2: "NMI", 3: "HardFault", _SVC: "SVCall", 14: "PendSV", 15: "SysTick"},
-)
+    interrupts={
+        2: "NMI", 3: "HardFault", 4: "MemManage", 5: "BusFault", 6: "UsageFault", _SVC: "SVCall",
+        12: "DebugMonitor", 14: "PendSV", 15: "SysTick",
+    },
+)  # fmt: skip

@@ -11,7 +11,7 @@ from tracer.engine import Flow
 Order = Literal["little", "big"]
 
 _RA = 31
-_SPECIAL, _REGIMM, _J, _JAL, _COP1 = 0, 1, 2, 3, 17
+_SPECIAL, _REGIMM, _J, _JAL, _BEQ, _COP1 = 0, 1, 2, 3, 4, 17
 _JR, _JALR = 8, 9
 _BRANCHES = 4, 5, 6, 7, 20, 21, 22, 23
 
@@ -33,7 +33,8 @@ def _describe(line: Line, order: Order) -> Instruction:
     if opcode in _BRANCHES or compares_with_zero or (opcode, rs) == (_COP1, 8):
         flow = Flow.CALL if compares_with_zero and rt & 0b10000 else Flow.JUMP
         target = line.address + 4 + 4 * signed(word, 16)
-        return plain._replace(flow=flow, target=target, conditional=True)
+        always = (opcode == _BEQ and rs == rt) or (opcode == _REGIMM and not rs and rt & 1)
+        return plain._replace(flow=flow, target=target, conditional=not always)
     flows = {"eret": Flow.RESUME, "wait": Flow.HALT}
     return plain._replace(flow=flows.get(line.mnemonic, Flow.NEXT))
 

@@ -9,10 +9,12 @@ from tracer.symbols import Symbols
 
 require("unicorn")
 
+from tracer.adapters.unicorn.blocks import DrivenCpu  # noqa: E402
 from tracer.adapters.unicorn.follower import UnicornCpu  # noqa: E402
+from tracer.adapters.unicorn.hooks import stop_with  # noqa: E402
 from tracer.adapters.unicorn.registers import Registers  # noqa: E402
 
-__all__ = ["Registers", "UnicornCpu", "attach"]
+__all__ = ["DrivenCpu", "Registers", "UnicornCpu", "attach", "stop_with"]
 
 
 def attach(

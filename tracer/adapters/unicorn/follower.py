@@ -10,13 +10,10 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
-from tracer.adapters.attached import AttachedCpu
-from tracer.adapters.unicorn import hooks
-from tracer.adapters.unicorn.registers import Registers
+from tracer.adapters.unicorn.blocks import BlockCpu
 from tracer.engine import unpatched
 from tracer.profiler import Profiler
 
-_NEVER = 1 << 62
 _EXCEPTION_RETURN = 0xFFFF_FF00
 _FRAME_SIZE = 112
 """The most that a host pushes to enter a handler, and so how far off a stand's `sp` may be."""
@@ -36,11 +33,8 @@ class _Stand(NamedTuple):
         return abs(self.sp - sp) <= _FRAME_SIZE
 
 
-class UnicornCpu(AttachedCpu):
+class UnicornCpu(BlockCpu):
     def __init__(self, uc: Any, profiler: Profiler, **options: Any) -> None:
-        self._registers = registers = Registers(uc)
-        self._runs: list[int] = []
-        """The OS thread of each emu_start that is under way."""
         self._adrift = self._run_begins = True
         self._stand: _Stand | None = None
         self._rest: tuple[int, int] | None = None
@@ -56,35 +50,12 @@ class UnicornCpu(AttachedCpu):
         """None once the program names its tasks itself."""
         self._parked: dict[str, _Stand] = {}
         self._entry, self._called = options.get("entry"), set[int]()
-        self._alarm: tuple[int, Callable[[], object]] = _NEVER, lambda: None
-        super().__init__(
-            profiler, self._count_executed, architecture=registers.architecture, **options
-        )
-        stop = partial(hooks.stop_with, uc)
-        native = self._block_hook(
-            registers.reader, registers.sp, registers.wide, self._on_block, stop
-        )
-        if native:
-            handles = hooks.add_native_hooks(uc, native, self)
-        else:
-            handles = hooks.add_python_hooks(uc, self._on_block)
-        uc.ctl_flush_tb()  # Code that is already translated would never call the hook.
-        self.on_detach(lambda: hooks.remove_hooks(uc, handles, self if self._runs else None))
+        super().__init__(uc, profiler, self._on_block, **options)
         self._settle_by(self._settle)
         self.patch(uc, "emu_start", partial(self._run, uc.emu_start))
         self.patch(uc, "reg_write", partial(self._write, uc.reg_write))
         self.patch(uc, "reg_write_batch", partial(self._write_all, uc.reg_write_batch))
         self.patch(uc, "context_restore", partial(self._restore, uc.context_restore))
-
-    @property
-    def halted(self) -> bool:
-        """Whether the last run ended because the guest waits for an interrupt."""
-        return self._position[2]
-
-    def set_alarm(self, instructions: int, ring: Callable[[], object]) -> None:
-        """Calls `ring` once, as the first block begins after that many instructions in all."""
-        self._alarm = instructions, ring
-        self._set_alarm(instructions, 0)
 
     def interrupt(
         self, code: int, handler: int, now: int | None = None, sp: int | None = None
@@ -97,9 +68,6 @@ class UnicornCpu(AttachedCpu):
     def switch_task(self, name: str, now: int | None = None) -> None:
         self._task = None
         super().switch_task(name, now)
-
-    def _read_code(self, address: int, count: int) -> Sequence[int]:
-        return self._registers.code(address, count)
 
     def _run(self, emu_start: Callable[..., None], *args: Any, **kwargs: Any) -> None:
         self._settle()
@@ -174,13 +142,9 @@ class UnicornCpu(AttachedCpu):
                 return
             self._explain(address, sp)
             self._adrift = False
-        now = self._enter(address | registers.mode(), size, sp, translated, 0)
+        self._enter(address | registers.mode(), size, sp, translated, 0)
         if self._interrupted and not self._position[0]:  # An instruction has ended the interrupt.
             self._resume_task(address, sp)
-        instructions, ring = self._alarm
-        if now >= instructions:
-            self.set_alarm(_NEVER, ring)
-            ring()
 
     def _explain(self, address: int, sp: int) -> None:
         """Tells the engine how the guest has come to `address`."""

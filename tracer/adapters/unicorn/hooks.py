@@ -1,7 +1,6 @@
-"""Adds the engine's hooks to unicorn: those in C, or else Python's in their place."""
+"""Adds hooks that are written in C to unicorn, through the private parts of its binding."""
 
 import ctypes
-from collections.abc import Callable
 from typing import Any
 
 from unicorn import UC_HOOK_BLOCK, UC_HOOK_EDGE_GENERATED
@@ -20,22 +19,6 @@ def add_native_hooks(uc: Any, addresses: tuple[int, int, int], owner: object) ->
         uc._callbacks[handle.value] = owner  # Uc.hook_del takes it from there.
         handles.append(handle.value)
     return handles
-
-
-def add_python_hooks(uc: Any, on_block: Callable[[int, int, bool], None]) -> list[int]:
-    translated = False
-
-    def block(_: Any, address: int, size: int, data: None) -> None:
-        nonlocal translated
-        if size:
-            anew, translated = translated, False
-            on_block(address, size, anew)
-
-    def translation(*_: Any) -> None:
-        nonlocal translated
-        translated = True
-
-    return [uc.hook_add(UC_HOOK_BLOCK, block), uc.hook_add(UC_HOOK_EDGE_GENERATED, translation)]
 
 
 def remove_hooks(uc: Any, handles: list[int], still_needed: object) -> None:

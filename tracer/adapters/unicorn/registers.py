@@ -1,6 +1,7 @@
 """A unicorn CPU's architecture, its code, and the registers that show its control flow."""
 
 import ctypes
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -34,6 +35,29 @@ _THUMB_FLAG = 1 << 5
 _CORTEX_M = range(arm_const.UC_CPU_ARM_CORTEX_M0, arm_const.UC_CPU_ARM_CORTEX_M33 + 1)
 
 
+class Batch:
+    """Registers of 32 bits that are read or written in one call, in their order."""
+
+    def __init__(self, library: ctypes.CDLL, handle: Any, numbers: Sequence[int]) -> None:
+        count = len(numbers)
+        self.values: Any = (ctypes.c_uint32 * count)()
+        first = ctypes.addressof(self.values)
+        pointers = (ctypes.c_void_p * count)(*range(first, first + 4 * count, 4))
+        arguments = handle, (ctypes.c_int * count)(*numbers), pointers, count
+        self._read = partial(library.uc_reg_read_batch, *arguments)
+        self._write = partial(library.uc_reg_write_batch, *arguments)
+
+    def read(self) -> Any:
+        self._read()
+        return self.values
+
+    def write(self, *values: int) -> None:
+        """Without arguments, it writes `values` as they are."""
+        if values:
+            self.values[:] = values
+        self._write()
+
+
 class Registers:
     def __init__(self, uc: Any) -> None:
         name = _architecture_of(uc)
@@ -54,10 +78,30 @@ class Registers:
         self._read_memory, function = partial(library.uc_vmem_read, uc._uch), library.uc_reg_read
         self.reader = ctypes.cast(function, ctypes.c_void_p).value or 0
         self._load, self._pointer = partial(function, uc._uch), ctypes.byref(self._value)
+        self._store = partial(library.uc_reg_write, uc._uch)
+        self._library, self._handle = library, uc._uch
+        self._fixed_mode = None if name == "arm" else self.architecture.mode_bit
 
     def read(self, number: int) -> int:
         self._load(number, self._pointer)
         return self._value.value
+
+    def write(self, number: int, value: int) -> None:
+        """An adapter that wraps Uc.reg_write does not see this."""
+        self._value.value = value
+        self._store(number, self._pointer)
+
+    def batch(self, numbers: Sequence[int]) -> Batch:
+        return Batch(self._library, self._handle, numbers)
+
+    def load(self, address: int, buffer: Any, size: int) -> None:
+        """Copies the guest's memory into a ctypes array."""
+        wide = ctypes.c_uint64
+        self._library.uc_mem_read(self._handle, wide(address), buffer, wide(size))
+
+    def store(self, address: int, buffer: Any, size: int) -> None:
+        wide = ctypes.c_uint64
+        self._library.uc_mem_write(self._handle, wide(address), buffer, wide(size))
 
     def code(self, address: int, count: int) -> bytes:
         """As the CPU would fetch it, through its MMU, which Uc.mem_read passes by. Or nothing."""
@@ -67,9 +111,9 @@ class Registers:
 
     def mode(self) -> int:
         """The bit to set in an address for the instruction set in use."""
-        if self.architecture.name == "arm":
+        if self._fixed_mode is None:
             return int(bool(self.read(arm_const.UC_ARM_REG_CPSR) & _THUMB_FLAG))
-        return self.architecture.mode_bit
+        return self._fixed_mode
 
     def return_address(self) -> int | None:
         return None if self.link is None else self.read(self.link) & ~self.architecture.mode_bit

@@ -1,14 +1,15 @@
 """Run a program for a 6502, a Game Boy or a bare-metal CPU, and profile it.
 
 IMAGE is one of these:
-  an ELF file      x86, ARM, Cortex-M, AArch64, RISC-V, MIPS or 68000 code, without devices
+  an ELF file      x86, ARM, Cortex-M, AArch64, RISC-V, MIPS or 68000 code, without a chip's devices
   a .gb or .gbc    a Game Boy ROM; its .sym file is found beside it
   anything else    a program for cc65's sim65, or raw 6502 code, with 64 KB of RAM
 A program has standard input and output, by semihosting or as under sim65, and no access to files.
+The exit status is 1 if the program crashed or got stuck.
 """
 
 import sys
-from argparse import ArgumentParser, Namespace
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
@@ -18,15 +19,16 @@ from tracer.cli.inputs import add_limit_argument, add_symbols_argument, read_sym
 from tracer.cli.live import Companion, add_live_arguments
 from tracer.cli.output_options import PURPOSE, add_output_arguments, plan_recorded_outputs
 from tracer.console import ProgressBar, say
-from tracer.emulators import Emulation, Streams
+from tracer.emulators import Emulation, Ending, Outcome, Streams
 from tracer.engine import TraceError
 from tracer.profiler import CycleClock
-from tracer.recording import Recording
+from tracer.recording import Recording, failure_of, postponed_signals
 from tracer.symbols import Symbols
 
 EXAMPLES = """\
 guestprof emulate firmware.elf -o firmware.html
 guestprof emulate firmware.elf --call crc32 --arg 0x8000000 --arg 1024
+guestprof emulate firmware.elf --device 0x40023800=0x20000 --uart 0x40004000
 guestprof emulate game.gb --video-frames 600 --buttons play.txt -o game.html
 cl65 -t sim6502 -O -g -Ln prog.lbl -Wl --dbgfile,prog.dbg -o prog prog.c
 guestprof emulate prog --symbols prog.lbl --symbols prog.dbg -o prog.html
@@ -53,6 +55,20 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--call", metavar="NAME", help="run this function, and not the whole program")
     add("--until", metavar="NAME", help="stop on reaching this function or address")
     add("--instructions", type=values.count, metavar="N", help=_limit_help(_ELF))
+    add(
+        "--device",
+        action="append",
+        type=_device,
+        metavar="ADDRESS=VALUE",
+        help="a read of this address gives that value; may be repeated",
+    )
+    add(
+        "--uart",
+        action="append",
+        type=_unsigned,
+        metavar="ADDRESS",
+        help="a byte written here goes to standard output; may be repeated",
+    )
     add = parser.add_argument_group("a Game Boy").add_argument
     add("--video-frames", type=values.count, metavar="N", help=_limit_help(_GAME_BOY))
     add("--state", metavar="FILE", help="begin from this save state of PyBoy's")
@@ -99,18 +115,24 @@ def run(args: Namespace) -> int:
         cpu = machine.attach(recording.profiler, symbols=symbols, sites=not args.no_sites)
     except (ModuleNotFoundError, TraceError) as error:
         raise ValueError(error) from error
-    ending = "the run was cut short"
+    ending, failure = Ending("the run was cut short"), None
     try:
         with bar:
-            still_running = f"the program was still running; {_flag(kind.flags[0])} sets this limit"
-            ending = machine.run_for(limit, bar.update) or still_running
-    finally:  # What ran before Ctrl-C or a closed pipe is still worth having.
-        cpu.detach()
-        recording.close()
-        recording.save(snapshot := recording.profiler.snapshot())
-        say(f"After {machine.spent()}, {ending}", sys.stderr)
-        recording.report(snapshot, sys.stdout)
-    return 0
+            ending = machine.run_for(limit, bar.update)
+        failure = str(ending) if ending.outcome in (Outcome.FAILED, Outcome.BROKEN) else None
+    except BaseException as error:
+        failure = failure_of(error)
+        raise
+    finally:  # What ran before a signal or a closed pipe is still worth having.
+        with postponed_signals():
+            cpu.detach()
+            recording.close(failure)
+            recording.save(snapshot := recording.snapshot())
+            remedy = f"; {_flag(kind.flags[0])} sets this limit"
+            remedy *= ending.outcome is Outcome.AT_LIMIT
+            say(f"After {machine.spent()}, {ending}{remedy}", sys.stderr)
+            recording.report(snapshot, sys.stdout)
+    return int(ending.outcome is Outcome.BROKEN)
 
 
 class _Kind(NamedTuple):
@@ -125,10 +147,12 @@ class _Kind(NamedTuple):
 
 
 def _bare_metal(args: Namespace, symbols: Symbols | None, streams: Streams) -> Emulation:
-    from tracer.emulators.bare_metal import BareMetal, load_program
+    from tracer.emulators.bare_metal import BareMetal, Setup, load_program
 
     argv = [args.image, *(args.arg or ())]
-    return BareMetal(load_program(args.image), symbols, streams, args.call, args.until, argv)
+    devices, uarts = dict(args.device or ()), args.uart or ()
+    setup = Setup(argv, args.call, args.until, args.hz or _ELF.hz, devices, uarts)
+    return BareMetal(load_program(args.image), symbols, streams, setup)
 
 
 def _game_boy(args: Namespace, symbols: Symbols | None, streams: Streams) -> Emulation:
@@ -155,7 +179,7 @@ def _beside(rom: str) -> list[str]:
 _ELF = _Kind(
     "an ELF file",
     _bare_metal,
-    ("instructions", "cycles", "call", "until", "arg"),
+    ("instructions", "cycles", "call", "until", "arg", "device", "uart"),
     1_000_000_000,
     unit="instructions",
     own_symbols=lambda image: [image],
@@ -183,6 +207,19 @@ def _kind_of(args: Namespace) -> _Kind:
         if name not in kind.flags and getattr(args, name) is not None:
             raise ValueError(f"{_flag(name)} does not apply to {args.image}, which is {kind.name}")
     return kind
+
+
+def _unsigned(text: str) -> int:
+    if (number := values.offset(text)) < 0:
+        raise ArgumentTypeError(f"{text!r} is below 0")
+    return number
+
+
+def _device(text: str) -> tuple[int, int]:
+    address, equals, value = text.partition("=")
+    if not equals:
+        raise ArgumentTypeError(f"{text!r} is not ADDRESS=VALUE, such as 0x40023800=0x20000")
+    return _unsigned(address), values.offset(value)
 
 
 def _flag(name: str) -> str:

@@ -1,83 +1,128 @@
-"""The guest's memory: what its program loads, RAM around that, and absent devices elsewhere.
+"""The guest's memory: what its program loads, RAM around that, and devices elsewhere.
 
 All is mapped before the run, as a hook for unmapped memory derails unicorn in a MIPS delay slot.
 """
 
-from collections import Counter
-from collections.abc import Callable, Iterator
+import zlib
+from collections.abc import Callable, Collection, Iterator
+from itertools import pairwise
 from typing import Any
+
+from unicorn import UC_PROT_ALL, UC_PROT_READ, UC_PROT_WRITE
 
 from tracer.emulators.bare_metal.program import Program
 
-_PAGE = 1 << 12
+PAGE = 1 << 12
 _STACK = 1 << 20
 _HEAP = 1 << 24
 _DEVICES_END = 1 << 32
 _CORTEX_M_RAM = [(0, 0x4000_0000), (0x6000_0000, 0xA000_0000)]
-_PATIENCE = 100_000
-"""How many reads of one device, with no other access between, are taken as a wait."""
 
 
 class Memory:
-    def __init__(
-        self, uc: Any, program: Program, sp: Callable[[], int], end: Callable[[str], None]
-    ) -> None:
-        """`end` stops the run with a cause, which the place in the program follows."""
-        self._uc, self._sp, self._end = uc, sp, end
+    def __init__(self, uc: Any, program: Program, devices: Collection[int]) -> None:
+        """`devices` are addresses that must be no RAM."""
+        self._uc, self._program = uc, program
         self._is_mips = program.architecture.startswith("mips")
-        self.accesses = Counter[int]()
-        """Of devices, by address."""
-        self._polled, self._polls = 0, 0
-        self.top = 0x3FF0_0000 if program.architecture == "cortex-m" else 0x7FF0_0000
-        """Of a stack of our own. Above it is a page for a function to return to."""
+        is_cortex_m = program.architecture == "cortex-m"
+        self.top = 0x3FF0_0000 if is_cortex_m else 0x7FF0_0000
+        """The top of a stack of our own. Above it is a page for a function to return to."""
+        self._data = [each for each in program.segments if each.writable]
+        heap = -(-max(each.end for each in self._data or program.segments) & -16)
+        above = -(-(heap + _HEAP + _STACK) & -PAGE)
+        if self.top < above < (1 << 8 * program.word) - _STACK:
+            self.top = above  # newlib's heap starts after the data, and must stay below the stack.
         for segment in sorted(program.segments, reverse=True):
-            if segment.address <= self.top < segment.address + segment.size + _STACK + _HEAP:
-                self.top = (segment.address & -_PAGE) - _PAGE
-        self.layout = self.top - _STACK - _HEAP, self.top - _STACK, self.top, self.top - _STACK
-        """The heap and the stack of a program that asks the host for them."""
-        ram = [(self.layout[0], self.top + _PAGE), *_ram_of(program)]
-        done = 0
-        for start, size in self._pages(ram):
-            self._map_devices(done, start)
-            uc.mem_map(start, size)
-            done = start + size
-        self._map_devices(done, _DEVICES_END)
+            if segment.address <= self.top < segment.end + _STACK:
+                self.top = (segment.address & -PAGE) - _STACK
+        bottom = self.top - _STACK
+        heap_end = bottom if is_cortex_m and heap < bottom < 0x4000_0000 else heap + _HEAP
+        self.layout = heap, min(heap_end, (1 << 8 * program.word) - 16), self.top, bottom
+        """The heap's start and end, and the stack's top and bottom, for a program that asks."""
+        self.thread_data = self.top + PAGE
+        """Where there is room for the block of thread-local variables."""
+        own = bottom, self.thread_data + program.tls.size + program.tls.alignment + 2 * PAGE
+        self._ram = self._pages([own, (heap, heap + _HEAP), *_ram_of(program)])
+        for address in devices:
+            self._leave_out(address)
+        code = self._pages(
+            [(each.address, each.end) for each in program.segments if each.executable]
+        )
+        code = self._ram if self._is_mips else code  # There, unicorn cannot go on after a refusal.
+        self._ram = list(_cut(self._ram, sorted(edge for pair in code for edge in pair)))
+        self._only_data = [run for run in self._ram if not any(a <= run[0] < b for a, b in code)]
+        for start, end in self._ram:
+            rights = (
+                UC_PROT_READ | UC_PROT_WRITE if (start, end) in self._only_data else UC_PROT_ALL
+            )
+            uc.mem_map(start, end - start, rights)
         for segment in program.segments:
             for address in {segment.address, segment.load_address} if segment.data else ():
-                uc.mem_write(self._physical(address), segment.data)
+                self.write(address, segment.data)
+        for address, data in program.relocations:
+            self.write(address, data)
 
-    def _physical(self, address: int) -> int:
+    def map_devices(self, read: Callable[..., int], write: Callable[..., None]) -> None:
+        """Gives all else to unicorn's callbacks, whose last argument is their range's start."""
+        edges = [0, *(edge for pair in self._ram for edge in pair)]
+        edges.append(max(_DEVICES_END, edges[-1]))
+        for start, end in zip(edges[::2], edges[1::2], strict=True):
+            if (size := min(end, _DEVICES_END) - start) > 0:
+                self._uc.mmio_map(start, size, read, start, write, start)
+
+    def allow_code(self) -> bool:
+        """Lets the guest run code in all of its RAM, and returns whether that is news.
+
+        This waits until it is needed, as unicorn is much slower to write where code may be.
+        """
+        runs, self._only_data = self._only_data, []
+        for start, end in runs:
+            self._uc.mem_protect(start, end - start, UC_PROT_ALL)
+        return bool(runs)
+
+    def write(self, address: int, data: bytes) -> None:
+        self._uc.mem_write(self.physical(address), data)
+
+    def checksum(self, sp: int) -> int:
+        """Returns one for the variables, the heap and the stack."""
+        near = [(sp - _STACK, sp + _STACK), *((s.address, s.end + _HEAP) for s in self._data)]
+        total = 0
+        for first, last in self._pages(near):
+            for start, end in self._ram:
+                if (size := min(last, end) - max(first, start)) > 0:
+                    total = zlib.crc32(self._uc.mem_read(max(first, start), size), total)
+        return total
+
+    def physical(self, address: int) -> int:
         in_kernel_segment = self._is_mips and 0x8000_0000 <= address < 0xC000_0000
         return address & 0x1FFF_FFFF if in_kernel_segment else address
 
     def _pages(self, ranges: list[tuple[int, int]]) -> list[tuple[int, int]]:
-        """The start and size of each run of pages that the ranges touch, in order."""
-        runs: list[list[int]] = []
-        for start, size in sorted((self._physical(max(a, 0)), b - max(a, 0)) for a, b in ranges):
-            end = min(-(-(start + size) & -_PAGE), (1 << 64) - _PAGE)
-            if runs and start & -_PAGE <= runs[-1][1]:
-                runs[-1][1] = max(runs[-1][1], end)
+        """Returns the start and end of each run of pages that the ranges touch, in order."""
+        runs: list[tuple[int, int]] = []
+        for start, size in sorted((self.physical(max(a, 0)), b - max(a, 0)) for a, b in ranges):
+            end = min(-(-(start + size) & -PAGE), (1 << 64) - PAGE)
+            if runs and start & -PAGE <= runs[-1][1]:
+                runs[-1] = runs[-1][0], max(runs[-1][1], end)
             elif size > 0:
-                runs.append([start & -_PAGE, end])
-        return [(start, end - start) for start, end in runs]
+                runs.append((start & -PAGE, end))
+        return runs
 
-    def _map_devices(self, start: int, end: int) -> None:
-        if (size := min(end, _DEVICES_END) - start) > 0:
-            self._uc.mmio_map(start, size, self._read_device, start, self._write_device, start)
+    def _leave_out(self, device: int) -> None:
+        page = self.physical(device) & -PAGE
+        used = [(self.layout[3], self.thread_data + PAGE)]
+        for segment in self._program.segments:
+            used += [(segment.address, segment.end), segment.stored]
+        if page >= _DEVICES_END or any(start <= page < end for start, end in self._pages(used)):
+            cause = "is past 4 GB" if page >= _DEVICES_END else "is in a page of the program's"
+            raise ValueError(f"no device can be at {device:#x}, which {cause}")
+        parts = [((a, min(b, page)), (max(a, page + PAGE), b)) for a, b in self._ram]
+        self._ram = [(start, end) for pair in parts for start, end in pair if start < end]
 
-    def _read_device(self, uc: Any, offset: int, size: int, start: int) -> int:
-        address = start + offset
-        self.accesses[address] += 1
-        self._polled, self._polls = address, self._polls + 1 if address == self._polled else 1
-        if self._polls == _PATIENCE:
-            self._end(f"is stuck waiting for the device at {address:#x}")
-        return 0
 
-    def _write_device(self, uc: Any, offset: int, size: int, value: int, start: int) -> None:
-        self.accesses[start + offset] += 1
-        self._polls = 0
-        if abs(start + offset - self._physical(sp := self._sp())) < _PAGE:
-            self._end(f"has its stack at {sp:#x}, where it names no memory")
+def _cut(runs: list[tuple[int, int]], edges: list[int]) -> Iterator[tuple[int, int]]:
+    for start, end in runs:
+        yield from pairwise([start, *(edge for edge in edges if start < edge < end), end])
 
 
 def _ram_of(program: Program) -> Iterator[tuple[int, int]]:
@@ -85,9 +130,8 @@ def _ram_of(program: Program) -> Iterator[tuple[int, int]]:
     if program.architecture == "cortex-m":
         yield from _CORTEX_M_RAM
     for segment in program.segments:
-        more = _HEAP if segment.writable else _STACK
-        yield segment.address, segment.address + segment.size + more
-        yield segment.load_address, segment.load_address + len(segment.data)
+        yield segment.address, segment.end + (_HEAP if segment.writable else _STACK)
+        yield segment.stored
     for name, address in program.symbols.items():
         if "stack" in name.lower() and "size" not in name.lower():
-            yield address - min(address & 0x1FFF_FFFF or _STACK, _STACK), address + _PAGE
+            yield address - min(address & 0x1FFF_FFFF or _STACK, _STACK), address + PAGE

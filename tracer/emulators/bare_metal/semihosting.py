@@ -1,10 +1,10 @@
-"""Arm's semihosting, which RISC-V shares: the console and the exit. A guest gets no files."""
+"""Arm's semihosting, which RISC-V shares: a console, a clock and an exit, but no files."""
 
 import os
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from tracer.emulators.emulation import Exit, Streams
+from tracer.emulators.emulation import Ending, Outcome, Streams, exit_with
 
 _FAILED = -1
 _NO_SUCH_FILE = 2
@@ -13,7 +13,7 @@ _FEATURES = b"SHFB\x03"
 """The file that tells a guest of an exit with a status, and of a separate standard error."""
 _FEATURES_HANDLE = 4
 _CALLS = {
-    "arm": [(-4, "563412ef"), (-2, "abdf")],
+    "arm": [(-4, "563412ef"), (-2, "abdf"), (0, "70000fe1"), (0, "bcba")],
     "cortex-m": [(0, "abbe")],
     "aarch64": [(0, "00005ed4")],
     "riscv32": [(-4, "1310f001 73001000 13507040")],
@@ -35,9 +35,19 @@ class Semihosting:
     """A handle is a standard stream's number plus one."""
 
     def __init__(
-        self, uc: Any, word: int, argv: Sequence[str], streams: Streams, layout: Sequence[int]
+        self,
+        uc: Any,
+        word: int,
+        argv: Sequence[str],
+        streams: Streams,
+        layout: Sequence[int],
+        clock: Callable[[], int],
+        hz: float,
     ) -> None:
-        """`layout` has the heap's start and end, and the stack's top and bottom."""
+        """`layout` has the heap's start and end, and the stack's top and bottom.
+
+        `clock` counts from 0 at `hz`. The date starts at 1970, so that each run is the same.
+        """
         self._uc, self._word, self._argv, self._streams = uc, word, argv, streams
         self._features_read = 0
         self._operations: dict[int, Callable[[int], int]] = {
@@ -51,11 +61,15 @@ class Semihosting:
             0x09: lambda block: int(self._words(block, 1)[0] < _FEATURES_HANDLE),  # is a terminal
             0x0A: self._seek,
             0x0C: lambda block: len(_FEATURES) * (self._words(block, 1) == [_FEATURES_HANDLE]),
+            0x10: lambda _: int(clock() * 100 / hz),  # centiseconds
+            0x11: lambda _: int(clock() / hz),  # the date
             0x13: lambda _: _NO_SUCH_FILE,  # errno
             0x15: self._command_line,
             0x16: lambda block: self._store(self._words(block, 1)[0] or block, layout),
             0x18: self._exit if word == 4 else self._exit_with_status,
             0x20: self._exit_with_status,
+            0x30: lambda block: self._store_ticks(block, clock()),
+            0x31: lambda _: round(hz),
         }
 
     def serve(self, operation: int, argument: int) -> int:
@@ -68,6 +82,10 @@ class Semihosting:
 
     def _store(self, address: int, words: Sequence[int]) -> int:
         self._uc.mem_write(address, b"".join(word.to_bytes(self._word, "little") for word in words))
+        return 0
+
+    def _store_ticks(self, address: int, ticks: int) -> int:
+        self._uc.mem_write(address, ticks.to_bytes(8, "little"))
         return 0
 
     def _open(self, block: int) -> int:
@@ -110,15 +128,24 @@ class Semihosting:
 
     def _command_line(self, block: int) -> int:
         address, room = self._words(block, 2)
-        line = os.fsencode(" ".join(self._argv))
+        line = os.fsencode(" ".join(map(_quoted, self._argv)))
         if len(line) >= room:
             return _FAILED
         self._uc.mem_write(address, line + b"\0")
         return self._store(block + self._word, [len(line)])
 
-    def _exit(self, reason: int) -> int:
-        raise Exit(int(reason != _APPLICATION_EXIT))
+    def _exit(self, reason: int, status: int = 0) -> int:
+        if reason != _APPLICATION_EXIT:
+            raise Ending(f"the program stopped with the error {reason:#x}", Outcome.BROKEN)
+        raise exit_with(status)
 
     def _exit_with_status(self, block: int) -> int:
-        reason, status = self._words(block, 2)
-        raise Exit(status if reason == _APPLICATION_EXIT else 1)
+        return self._exit(*self._words(block, 2))
+
+
+def _quoted(argument: str) -> str:
+    """newlib's start-up code takes either kind of quotation mark, and knows no escapes."""
+    if argument and " " not in argument and argument[0] not in "\"'":
+        return argument
+    quote = "'" if '"' in argument else '"'
+    return quote + argument + quote

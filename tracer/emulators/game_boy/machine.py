@@ -9,6 +9,7 @@ from typing import Any
 from formats import FormatError
 from tracer import adapters
 from tracer.adapters import AttachedCpu, require
+from tracer.emulators.emulation import Ending, Outcome
 from tracer.emulators.game_boy.buttons import Presses
 from tracer.profiler import Profiler
 
@@ -39,13 +40,15 @@ class GameBoy:
     def attach(self, profiler: Profiler, **options: Any) -> AttachedCpu:
         return adapters.pyboy.attach(self._pyboy, profiler, **options)
 
-    def run_for(self, limit: int, progress: Callable[[int], None]) -> None:
+    def run_for(self, limit: int, progress: Callable[[int], None]) -> Ending:
         while self._frames < limit:
             progress(self._frames)
             for button, frames in self._presses.get(self._frames, ()):
                 self._pyboy.button(button, frames)
             self._pyboy.tick(1, False, False)
             self._frames += 1
+        pc = self._pyboy.register_file.PC
+        return Ending(f"the program was still running at ${pc:04X}", Outcome.AT_LIMIT)
 
     def spent(self) -> str:
         return f"{self._frames:,} video frames of {self._pyboy._cycles() - self._start:,} cycles"

@@ -9,7 +9,7 @@ from py65.devices import mpu65c02, mpu6502
 
 from formats import FormatError
 from tracer.adapters import AttachedCpu, py65
-from tracer.emulators.emulation import Exit, Streams
+from tracer.emulators.emulation import Ending, Outcome, Streams
 from tracer.emulators.mos6502.sim65 import FIRST_SERVICE, RTS, Services
 from tracer.profiler import Profiler
 
@@ -43,17 +43,17 @@ class Machine:
     def attach(self, profiler: Profiler, **options: Any) -> AttachedCpu:
         return py65.attach(self.mpu, profiler, entry=self.mpu.pc, **options)
 
-    def run_for(self, limit: int, progress: Callable[[int], None]) -> str | None:
+    def run_for(self, limit: int, progress: Callable[[int], None]) -> Ending:
         for done in range(0, limit, _STRIDE):
             progress(done)
             if ending := self.run(min(done + _STRIDE, limit)):
                 return ending
-        return None
+        return Ending(f"the program was still running at ${self.mpu.pc:04X}", Outcome.AT_LIMIT)
 
     def spent(self) -> str:
         return f"{self.mpu.processorCycles:,} cycles"
 
-    def run(self, until: int) -> str | None:
+    def run(self, until: int) -> Ending | None:
         """Runs until the clock reads `until`. If the program ends sooner, it tells how."""
         mpu, step, services = self.mpu, self.mpu.step, self.services
         first_service = FIRST_SERVICE if services else MEMORY
@@ -64,13 +64,13 @@ class Machine:
                     services.serve(pc)
                 step()
                 if mpu.pc == pc and mpu.memory[pc] != RTS:
-                    return f"the program waits for ever at ${pc:04X}"
-        except Exit as end:
-            return str(end)
+                    return Ending(f"the program waits for ever at ${pc:04X}")
+        except Ending as ending:
+            return ending
         except _Stuck as error:
-            return f"the program reached {error} at ${pc:04X}"
+            return Ending(f"the program reached {error} at ${pc:04X}", Outcome.BROKEN)
         except IndexError:  # py65 does not wrap a word that is read at $FFFF.
-            return f"the program ran off the end of memory at ${pc:04X}"
+            return Ending(f"the program ran off the end of memory at ${pc:04X}", Outcome.BROKEN)
         return None
 
     def _illegal(self, mpu: Any) -> None:

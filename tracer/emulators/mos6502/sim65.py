@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from tracer.emulators.emulation import Exit, Streams
+from tracer.emulators.emulation import Streams, exit_with
 
 FIRST_SERVICE = 0xFFF4
 _FAILED = 0xFFFF
@@ -60,7 +60,7 @@ class Services:
         return len(self._argv)
 
     def _exit(self, status: int) -> int:
-        raise Exit(status)
+        raise exit_with(status)
 
     def _pop(self) -> int:
         return int(self._mpu.WordAt(self._move_stack(2) - 2 & 0xFFFF))

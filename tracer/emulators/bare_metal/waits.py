@@ -1,0 +1,137 @@
+"""Finds a loop that cannot end, and tells a program's proper end from a wait in vain.
+
+Now and then a probe watches a few blocks. If the registers and the memory come round unchanged, and
+no interrupt can come, the guest will loop for ever. Where that cannot be proved, a very long run of
+reads from a few devices is taken as a wait.
+"""
+
+import re
+from typing import Any
+
+from tracer.adapters.unicorn import Registers
+from tracer.architectures import Instruction
+from tracer.emulators.bare_metal.cortex_m import Core
+from tracer.emulators.bare_metal.devices import Devices
+from tracer.emulators.bare_metal.memory import Memory
+from tracer.emulators.bare_metal.names import Names
+from tracer.emulators.emulation import Ending, Outcome
+from tracer.engine import Flow
+
+_PROBE_BLOCKS = 64
+_PATIENCE = 1 << 20
+"""How many polls in a row are taken as a wait that cannot end."""
+_LONG_WAIT = 1 << 13
+"""How many polls in a row are worth telling of, if the run then ends badly or at its limit."""
+_GIVES_UP = re.compile(r"abort|panic|assert|(hard|bus|usage)_?fault|error_?handler|chk_fail", re.I)
+"""The names of routines in which a loop for ever is no program's proper end."""
+
+
+class DeviceWait(Exception):
+    """The guest is stuck polling a device."""
+
+
+class Waits:
+    core: Core | None = None
+
+    def __init__(
+        self, uc: Any, registers: Registers, memory: Memory, devices: Devices, names: Names
+    ) -> None:
+        self._uc, self._context, self._registers = uc, uc.context_save(), registers
+        self._memory, self._devices, self._names = memory, devices, names
+        self.spins: set[int] = set()
+        """The instructions that jump to themselves."""
+        self.exchanges = 0
+        """How often the guest has printed something, or called its host."""
+        self.long_awaited: int | None = None
+        """The last device that the guest has polled for long."""
+        self._blocks_left = 0
+        self._states: set[bytes] = set()
+        self._round: tuple[bytes, int, int, int] | None = None
+        """As the round began that is being confirmed: the registers, the memory's checksum, the
+        guest's progress and its reads of devices."""
+        self._loop: list[tuple[int, int]] = []
+        """The address and the size of each block of that round."""
+
+    @property
+    def needs_each_block(self) -> bool:
+        return bool(self._blocks_left) or self._devices.polls >= _PATIENCE
+
+    @property
+    def is_polling(self) -> bool:
+        return self._devices.polls >= _LONG_WAIT
+
+    def inspect(self, address: int, size: int) -> None:
+        """Takes a block that is new."""
+        self.spins.discard(address)
+        first = self._decode(address, size)[:1] if size <= 8 else None
+        if first and first[0][2:5] == (Flow.JUMP, address, False):
+            self.spins.add(address)
+
+    def begin_probe(self) -> None:
+        if not self._blocks_left:
+            self._blocks_left, self._round = _PROBE_BLOCKS, None
+            self._states.clear()
+
+    def cancel_probe(self) -> None:
+        self._blocks_left = 0
+
+    def on_polling(self, now: int) -> None:
+        devices, switches = self._devices, self.core.tasks.switches if self.core else 0
+        devices.count_polls(now, self.exchanges + switches)
+        if self.is_polling:
+            self.long_awaited = next(reversed(devices.polled))
+        if devices.polls.bit_count() == 1:  # The longer a wait lasts, the rarer is a probe.
+            self.begin_probe()
+
+    def check(self, address: int, size: int) -> None:
+        """Takes a block that is about to run, and raises the ending if the guest cannot go on."""
+        if self._devices.polls >= _PATIENCE:
+            raise DeviceWait
+        if not self._blocks_left and address not in self.spins:
+            return
+        if self.core and self.core.can_be_interrupted():
+            self.cancel_probe()
+        elif address in self.spins:
+            raise self._endless("waits for ever", address)
+        else:
+            self._probe(address, size)
+
+    def _probe(self, address: int, size: int) -> None:
+        self._blocks_left -= 1
+        self._uc.context_update(self._context)
+        state: bytes = self._context.__getstate__()[0]
+        if self._round is None and state in self._states:
+            self._round, self._loop = (state, *self._footprint(), self._devices.reads), []
+        elif self._round and state == self._round[0]:
+            self.cancel_probe()
+            if self._round[1:3] == self._footprint():
+                raise self._judge_loop(address, self._devices.reads > self._round[3])
+        self._states.add(state)
+        self._loop.append((address, size))
+        del self._loop[:-_PROBE_BLOCKS]
+
+    def _footprint(self) -> tuple[int, int]:
+        checksum = self._memory.checksum(self._registers.read(self._registers.sp))
+        return checksum, self.exchanges + (self.core.timer_reads if self.core else 0)
+
+    def _judge_loop(self, pc: int, reads_devices: bool) -> Exception:
+        """A loop with no way out in its code is how firmware ends. One with a test is stuck."""
+        code = [each for block in self._loop for each in self._decode(*block)]
+        halts = any(each.flow is Flow.HALT or each.text.startswith("wfe") for each in code)
+        if not any(each.conditional and each.flow for each in code):
+            return self._endless("waits for an interrupt" if halts else "waits for ever", pc)
+        if reads_devices:
+            return DeviceWait()
+        wait = "for an interrupt that cannot come" if halts else "in a loop that nothing can end"
+        return self._names.ending(f"is stuck waiting {wait}", pc)
+
+    def _endless(self, cause: str, pc: int) -> Ending:
+        if self.core and self.core.handler:
+            return self._names.ending(f"is stuck in its handler of {self.core.handler}", pc)
+        routine = self._names.routine_at(pc)
+        gave_up = routine and _GIVES_UP.search(routine.name)
+        return self._names.ending(cause, pc, Outcome.BROKEN if gave_up else Outcome.FINISHED)
+
+    def _decode(self, address: int, size: int) -> list[Instruction]:
+        registers = self._registers
+        return list(registers.architecture.decode(registers.code, address | registers.mode(), size))
