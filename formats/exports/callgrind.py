@@ -29,8 +29,12 @@ def _lines(snapshot: Snapshot) -> Iterator[str]:
     yield f"events: {event}\nsummary: {sum(selves)}\n"
 
     names = distinct_names(locations, word)
-    files = [word(location.file or "???") for location in locations]
-    lines = [max(location.line or 0, 0) for location in locations]
+    homes = _homes(snapshot)
+    starts = [
+        (each.file, each.line) if each.file else homes.get(each, ("", 0)) for each in locations
+    ]
+    files = [word(file or "???") for file, _ in starts]
+    lines = [max(line or 0, 0) for _, line in starts]
     name_id, file_id = _Ids(), _Ids()
     by_line = figures_by_line(snapshot.threads)
     for routine, line in enumerate(lines):
@@ -52,6 +56,20 @@ def _lines(snapshot: Snapshot) -> Iterator[str]:
                 yield f"cfi={file_id(files[called])}\ncfn={name_id(names[called])}\n"
                 yield f"calls={calls or 1} {lines[called]}\n"
             yield f"{number} {time}\n"
+
+
+def _homes(snapshot: Snapshot) -> dict[FrameLocation, tuple[str, int]]:
+    """Returns the file and line at which each routine of machine code begins.
+
+    The viewers know a routine by its file and name, so its calls must have the file of its lines.
+    """
+    firsts: dict[FrameLocation, tuple[tuple[bool, int], str, int]] = {}
+    for location, site, *_ in (row for tree in snapshot.threads for row in tree.sites):
+        if site.file and site.line is not None:
+            distance = (site.address or 0) - (location.address or 0)
+            found = (distance < 0, abs(distance)), site.file, site.line
+            firsts[location] = min(found, firsts.get(location, found))
+    return {location: first[1:] for location, first in firsts.items()}
 
 
 def _split(

@@ -2,7 +2,7 @@
 
 from tracer.symbols.model import Symbol, overlapping
 from tracer.symbols.names import demangled
-from tracer.symbols.symbols import Symbols, address_of, is_banked, read_perf_map
+from tracer.symbols.symbols import Symbols, address_of, is_banked, is_plain_label, read_perf_map
 from tracer.symbols.table import Routine
 
 __all__ = [
@@ -13,6 +13,7 @@ __all__ = [
     "demangled",
     "elf",
     "is_banked",
+    "is_plain_label",
     "overlapping",
     "read_perf_map",
 ]

@@ -31,7 +31,7 @@ def parse(data: bytes, path: Path, limits: Limits, reader: Reader | None = None)
 
         contents = Contents(*read_elf(data, path, limits))
     else:
-        text = TextFile(data, path.parent, limits)
+        text = TextFile(data, path, limits)
         symbols = list((reader or reader_for(text))(text))
         contents = Contents(symbols, Spans(text.spans, path) if text.spans else None, text.skipped)
     limits.check("nodes", len(contents.symbols))

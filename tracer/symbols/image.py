@@ -65,6 +65,9 @@ class Image:
             return None
         return Routine(self._spelled(name), start - shift, end - shift)
 
+    def is_plain_label(self, address: int, bank: int | None) -> bool:
+        return any(table.is_plain_label(address) for table in self._tables_for(bank))
+
     def line_at(self, address: int, bank: int | None) -> Line | None:
         address += self._extension(address)
         return next(filter(None, (lines.at(address, bank) for lines in self._lines)), None)
@@ -79,7 +82,7 @@ class Image:
             found = [s for s, spelled in spellings if name in (spelled, spelled.partition("(")[0])]
         if not (name and found):
             return None
-        address = min(found, key=lambda symbol: symbol.kind).address
+        address = min(found, key=lambda symbol: symbol.kind.rank).address
         return address - _SIGN if address - _SIGN in _UPPER_HALF else address
 
     def is_banked(self) -> bool:

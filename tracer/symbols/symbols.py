@@ -82,6 +82,11 @@ def address_of(symbols: Symbols, name: str) -> int | None:
     return None if address is None else address + symbols._offset
 
 
+def is_plain_label(symbols: Symbols, address: int, bank: int | None) -> bool:
+    """Whether the routine at `address` is only presumed, from a file that marks no routines."""
+    return symbols._image.is_plain_label(address - symbols._offset, bank)
+
+
 def is_banked(symbols: Symbols) -> bool:
     """Whether it takes a bank to tell which routine is at an address."""
     return symbols._image.is_banked()

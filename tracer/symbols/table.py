@@ -55,6 +55,11 @@ class Table:
             if address >= _LEAST_ENTRY and not self.routine_at(address):
                 labels.setdefault(address, name)
 
+    def is_plain_label(self, address: int) -> bool:
+        index = bisect_right(self._starts, address, hi=len(self.heads)) - 1
+        head = self.heads[index] if index >= 0 else None
+        return head is not None and (head.address, head.kind, head.size) == (address, Kind.LABEL, 0)
+
     def routine_at(self, address: int, sized: bool = False) -> Routine | None:
         """With `sized`, only a routine that is known by its size to hold `address`."""
         index = bisect_right(self._starts, address, hi=len(self.heads)) - 1
@@ -77,17 +82,21 @@ def _best_at_each_address(symbols: list[Symbol]) -> list[Symbol]:
             aliases.setdefault(symbol[0], [first]).append(symbol)
     for address, names in aliases.items():
         chosen, size = min(names, key=_demerits), max(map(itemgetter(3), names))
+        if chosen.kind is Kind.LABEL and any(name.kind <= Kind.FALLBACK for name in names):
+            chosen = chosen._replace(kind=Kind.FALLBACK)
         best[address] = chosen if chosen.size == size else chosen._replace(size=size)
     return sorted(best.values(), key=itemgetter(0))
 
 
-def _demerits(symbol: Symbol) -> tuple[int, ...]:
+def _demerits(symbol: Symbol) -> tuple[float, ...]:
     """Ranks the aliases of an address. Among equals, the first one given wins."""
     _, name, kind, size, _ = symbol
     return (
-        max(kind, Kind.FALLBACK),
+        max(kind.rank, Kind.FALLBACK),
         size == 0 and name.endswith(("_end", "End", "_END")),
         size == 0,
+        kind is Kind.LABEL and name.isupper(),  # Such a file's constants mostly are.
+        kind is Kind.LABEL and name.lower().endswith("loop"),
         len(name) - len(name.lstrip("_")),
-        kind,
+        kind.rank,
     )

@@ -2,7 +2,7 @@
 
 IMAGE is one of these:
   an ELF file      x86, ARM, Cortex-M, AArch64, RISC-V, MIPS or 68000 code, without a chip's devices
-  a .gb or .gbc    a Game Boy ROM; its .sym file is found beside it
+  a .gb or .gbc    a Game Boy ROM; its symbol files are found beside it
   anything else    a program for cc65's sim65, or raw 6502 code, with 64 KB of RAM
 A program has standard input and output, by semihosting or as under sim65, and no access to files.
 The exit status is 1 if the program crashed or got stuck.
@@ -14,11 +14,19 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
+from formats import FormatError
 from tracer.cli import values
-from tracer.cli.inputs import add_limit_argument, add_symbols_argument, read_symbols
+from tracer.cli.inputs import (
+    add_limit_argument,
+    add_source_argument,
+    add_symbols_argument,
+    limits_of,
+    read_symbols,
+    source_folders,
+)
 from tracer.cli.live import Companion, add_live_arguments
 from tracer.cli.output_options import PURPOSE, add_output_arguments, plan_recorded_outputs
-from tracer.console import ProgressBar, say
+from tracer.console import ProgressBar, complain, say
 from tracer.emulators import Emulation, Ending, Outcome, Streams
 from tracer.engine import TraceError
 from tracer.profiler import CycleClock
@@ -39,6 +47,7 @@ guestprof emulate game.bin --load 0x600 --cpu 65c02 --cycles 5000000
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("image", metavar="IMAGE", help="an ELF file, a ROM or a 6502 program")
     add_symbols_argument(parser)
+    add_source_argument(parser)
     add_output_arguments(parser, PURPOSE)
     add_live_arguments(parser)
     add_limit_argument(parser)
@@ -92,9 +101,11 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> int:
     kind = _kind_of(args)
-    args.symbols = args.symbols or kind.own_symbols(args.image)
-    inputs = [args.image, *args.symbols, *filter(None, (args.state, args.buttons))]
-    outputs = plan_recorded_outputs(args, inputs)
+    beside = _beside(args.image) if kind is _GAME_BOY else []
+    args.symbols = args.symbols or ([args.image] if kind is _ELF else _fullest(beside, args))
+    inputs = [args.image, *args.symbols, *beside, *filter(None, (args.state, args.buttons))]
+    folders = source_folders([args.image, *args.symbols], args.source)
+    outputs = [each.with_sources(folders) for each in plan_recorded_outputs(args, inputs)]
     limit = getattr(args, kind.flags[0]) or args.cycles or kind.limit
     bar = ProgressBar(f"Running {args.image}", limit)
 
@@ -143,7 +154,6 @@ class _Kind(NamedTuple):
     limit: int
     unit: str = "cycles"
     hz: int = 1_000_000
-    own_symbols: Callable[[str], list[str]] = lambda image: []
 
 
 def _bare_metal(args: Namespace, symbols: Symbols | None, streams: Streams) -> Emulation:
@@ -169,11 +179,25 @@ def _mos6502(args: Namespace, symbols: Symbols | None, streams: Streams) -> Emul
 
 
 def _beside(rom: str) -> list[str]:
-    """The first symbol file that is named after the ROM, and SDCC's debug file."""
+    """Returns the files named after a ROM that may hold its symbols, the likeliest first."""
     path = Path(rom)
-    names = path.with_suffix(".sym"), Path(f"{path}.sym"), path.with_suffix(".noi")
-    first = [name for name in names if name.is_file()][:1]
-    return [str(name) for name in (*first, path.with_suffix(".cdb")) if name.is_file()]
+    names = *map(path.with_suffix, (".noi", ".sym")), Path(f"{path}.sym"), path.with_suffix(".map")
+    return [str(name) for name in (*names, path.with_suffix(".cdb")) if name.is_file()]
+
+
+def _fullest(names: list[str], args: Namespace) -> list[str]:
+    """Returns the file with the most names, and SDCC's debug file, which adds lines to any."""
+    sizes, refusals = {}, []
+    for name in names:
+        try:
+            sizes[name] = len(Symbols.load(name, limits=limits_of(args)))
+        except FormatError as error:
+            refusals.append(error)
+    if refusals and not sizes:
+        complain(f"warning: {refusals[0]}")
+    debug = [name for name in sizes if name.endswith(".cdb")]
+    lists = sorted((name for name in sizes if name not in debug), key=lambda name: -sizes[name])
+    return lists[:1] + debug
 
 
 _ELF = _Kind(
@@ -182,7 +206,6 @@ _ELF = _Kind(
     ("instructions", "cycles", "call", "until", "arg", "device", "uart"),
     1_000_000_000,
     unit="instructions",
-    own_symbols=lambda image: [image],
 )
 _GAME_BOY = _Kind(
     "a Game Boy ROM",
@@ -190,7 +213,6 @@ _GAME_BOY = _Kind(
     ("video_frames", "state", "buttons"),
     600,
     hz=4_194_304,
-    own_symbols=_beside,
 )
 _MOS6502 = _Kind("6502 code", _mos6502, ("cycles", "cpu", "load", "start", "arg"), 100_000_000)
 

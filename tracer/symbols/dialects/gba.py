@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 
+from tracer.symbols.dialects import wla
 from tracer.symbols.dialects.gnu import is_made_up
 from tracer.symbols.model import Kind, Symbol, TextFile
 
@@ -18,13 +19,17 @@ DECOMPILATION_ROW = re.compile(
 
 def read_nocash(text: TextFile) -> Iterator[Symbol]:
     """As armips, PPSSPP and PCSX2 write it too, with a function's size after a comma."""
-    routine, local = Kind.ROUTINE, Kind.LOCAL
-    for row in text.rows(NOCASH_ROW):
+    rows = list(text.rows(NOCASH_ROW))
+    if all(row[1] < "0001" and row[4] for row in rows):  # WLA-DX's flat list, for an 8-bit CPU.
+        yield from wla.labels([(None, int(r[1], 16), r[4]) for r in rows if r[4][0] not in "0."])
+        return
+    label, local = Kind.LABEL, Kind.LOCAL
+    for row in rows:
         address, sized, size, unsized = row.groups()
         name = sized or unsized
         # armips begins with a label 0. .thumb and .dbl:0008 tell a disassembler what follows.
         if name != "0" and name[0] != ".":
-            kind = local if name.startswith("@@") else routine
+            kind = local if name.startswith("@@") else label
             length = int(size, 16) if size else 0  # To PPSSPP, a size of 1 means none.
             yield Symbol(int(address, 16), name, kind, length if length > 1 else 0)
 

@@ -113,10 +113,10 @@ def read_debug_file(text: TextFile) -> Iterator[Symbol]:
         yield boundary(seg.number("start") + seg.number("size"), banks.get(seg["id"]))
     # A symbol's own size is that of the line it stands on. Only a .proc's scope sizes a routine.
     sizes = {s["sym"]: s.number("size") for s in records["scope"] if "sym" in s and "size" in s}
-    routine, local = Kind.ROUTINE, Kind.LOCAL
+    routine, label, local = Kind.ROUTINE, Kind.LABEL, Kind.LOCAL
     for key, name, cheap, address, segment in labels:
         if key in sizes or not is_made_up(name):
-            kind = local if cheap else routine
+            kind = local if cheap else routine if key in sizes else label
             yield Symbol(address, name, kind, sizes.get(key, 0), banks.get(segment))
     places = {seg["id"]: (seg.number("start"), banks.get(seg["id"])) for seg in segments}
     text.spans = partial(_spans, later, places, text.sources)

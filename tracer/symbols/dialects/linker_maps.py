@@ -2,13 +2,13 @@
 
 import re
 from collections.abc import Iterator
-from itertools import dropwhile
+from itertools import pairwise
 from typing import NamedTuple
 
 from tracer.symbols.dialects.gnu import is_made_up, thumb_mask
 from tracer.symbols.model import Kind, Symbol, TextFile, boundary
 
-GNU_HEADINGS = frozenset(["Linker script and memory map", "Memory map"])
+_GNU_HEADINGS = frozenset(["Linker script and memory map", "Memory map"])
 LLD_HEADING = re.compile(r"\s*(?:VMA +LMA|Address) +Size +Align +Out +In +Symbol")
 
 _HEX = r"0x([0-9A-Fa-f]{1,16})"
@@ -31,6 +31,32 @@ class _Section(NamedTuple):
     symbols: list[Symbol]
 
 
+def gnu_map_start(text: TextFile) -> int | None:
+    """Returns the line at which the map proper begins, after any number of discarded sections.
+
+    Under another locale its heading is translated. Then it is the first line of an output section,
+    whose name is not indented, if a section with a symbol follows.
+    """
+    lines = text.lines
+    if not _GNU_HEADINGS.isdisjoint(map(str.lstrip, lines)):
+        return next(n for n, line in enumerate(lines) if line.lstrip() in _GNU_HEADINGS)
+    for number, line in enumerate(lines):
+        if line[:1] == "." and _SECTION.fullmatch(line):
+            has_symbols = any(map(_SYMBOL.fullmatch, lines[number:]))
+            return _first_output_section(lines) if has_symbols else None
+    return None
+
+
+def _first_output_section(lines: list[str]) -> int:
+    """Its name may have a line to itself. The memory regions look alike, and have no symbols."""
+    return next(
+        number
+        for number, (line, following) in enumerate(pairwise([*lines, ""]))
+        if line[:1].strip()
+        and (_SECTION.fullmatch(line) or (" " not in line and line[0] == "." and following))
+    )
+
+
 def read_gnu(text: TextFile) -> Iterator[Symbol]:
     for name, start, size, symbols in _gnu_sections(text):
         if not size or _DATA_SECTION.fullmatch(name):
@@ -38,6 +64,8 @@ def read_gnu(text: TextFile) -> Iterator[Symbol]:
         # With -ffunction-sections a section gives its function's size, and a static one's name.
         function = _FUNCTION_SECTION.fullmatch(name)
         if function and all(symbol.address == start for symbol in symbols):
+            # The others are aliases, such as the weak names of a default handler.
+            symbols.sort(key=lambda symbol: symbol.name != function[1])
             yield from (Symbol(start, symbol.name, symbol.kind, size) for symbol in symbols)
             if not symbols:
                 yield Symbol(start, function[1], Kind.FALLBACK, size)
@@ -49,7 +77,7 @@ def read_gnu(text: TextFile) -> Iterator[Symbol]:
 def _gnu_sections(text: TextFile) -> list[_Section]:
     sections: list[_Section] = []
     above = ""  # A long name has a line to itself, above its address and size.
-    for line in dropwhile(lambda line: line.lstrip() not in GNU_HEADINGS, filter(len, text.lines)):
+    for line in filter(len, text.lines[gnu_map_start(text) :]):
         if row := _SYMBOL.fullmatch(line):
             if sections and not _is_script(row[2]):
                 sections[-1].symbols.append(Symbol(int(row[1], 16), row[2]))

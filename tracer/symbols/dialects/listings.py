@@ -8,7 +8,8 @@ from tracer.symbols.model import Kind, Symbol, TextFile, scoped
 
 # ACME may mark an address with !addr, and 64tass put the place of the definition first.
 ASSIGNMENT = re.compile(
-    r"(?:!addr\s+|\S+:\d+:\d+: )?([^\W\d][\w.]*)\s*(?:=\s*\$([0-9A-Fa-f]{1,8})\s*(?:;.*)?|:?=\s.+)"
+    r"(?:!addr\s+|\S+:\d+:\d+: )?([^\W\d][\w.]*)\s*"
+    r"(?:=\s*(?:\$([0-9A-Fa-f]{1,8})|(\d{3,8}))\s*(?:;.*)?|:?=\s.+)"
 )
 KICK_ROW = re.compile(
     r"\.(?:label|const)\s+(\w+)\s*=\s*+(?:\$([0-9A-Fa-f]{1,8})\s*|[^{]*+)(\{)?"
@@ -21,8 +22,18 @@ _DEEPEST = 100
 
 
 def read_assignments(text: TextFile) -> Iterator[Symbol]:
-    """Addresses are in hexadecimal. Other numbers, strings and 64tass's variables are not."""
-    return scoped([(int(row[2], 16), row[1]) for row in text.rows(ASSIGNMENT) if row[2]], ".")
+    """64tass writes a number as it was given, and so a label in the radix of its origin.
+
+    A decimal number is taken for a constant if it is small, or if its name is in capitals among
+    others that are hexadecimal. Strings and 64tass's variables name nothing.
+    """
+    rows = [row.groups() for row in text.rows(ASSIGNMENT)]
+    labels = [(int(digits, 16), name) for name, digits, _ in rows if digits]
+    decimals = [(int(digits), name) for name, _, digits in rows if digits and int(digits) > 0xFF]
+    if labels:
+        yield from (Symbol(*each, Kind.CONSTANT) for each in decimals if each[1].isupper())
+        decimals = [each for each in decimals if not each[1].isupper()]
+    yield from scoped(labels + decimals, ".")
 
 
 def read_kickassembler(text: TextFile) -> Iterator[Symbol]:

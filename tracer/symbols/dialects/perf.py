@@ -7,8 +7,8 @@ from tracer.symbols.model import Kind, Symbol, TextFile, overlapping
 ROW = re.compile(
     r"(?:0[xX])?([0-9A-Fa-f]{1,16})[ \t]+(?:0[xX])?([0-9A-Fa-f]{1,16})[ \t]+([^\s;].*)"
 )
-# The maps of some linkers and emulators begin their rows alike, but have four numbers.
-TYPICAL_ROW = re.compile(rf"(?!(?:[0-9A-Fa-f]+ +){{3}}\d+ ){ROW.pattern}")
+# Many tables and listings begin their rows alike, but have more numbers.
+TYPICAL_ROW = re.compile(rf"(?!(?:[0-9A-Fa-f]+\s+){{2}}(?:[0-9A-Fa-f]+\s+)?\d+\s){ROW.pattern}")
 
 
 def read(text: TextFile) -> list[Symbol]:

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from formats.model import FormatError
+from formats.model import FormatError, is_within, text_decoder
 from tracer.symbols.model import (
     LONGEST_INSTRUCTION,
     Kind,
@@ -24,15 +24,16 @@ from tracer.symbols.model import (
     instruction_spans,
 )
 
-SYM_HEADING = re.compile(r";.*(?:by makebin|by ASxxxx linker.*)|; Area: .*")
-MAP_HEADING = re.compile(r"ASxxxx Linker .*|Area +Addr +Size +Decimal Bytes.*")
+SYM_HEADING = re.compile(r";.*by\s+(?:makebin|ASxxxx\s+linker.*)|;\s+Area:\s.*")
+MAP_HEADING = re.compile(r"ASxxxx\s+Linker\s.*|Area\s+Addr\s+Size\s+Decimal\s+Bytes.*")
 NOI_ROW = re.compile(
-    r"DEF (\S+) (?:0x)?([0-9A-Fa-f]{1,8})|(?:LOAD|FILE|LINE|DEFS|S?FUNC|ENDF|LASTFILELOADED)\b.*"
+    r"DEF\s+(\S+)\s+(?:0x)?([0-9A-Fa-f]{1,8})"
+    r"|(?:LOAD|FILE|LINE|DEFS|S?FUNC|ENDF|LASTFILELOADED)\b.*"
 )
 CDB_ROW = re.compile(r"L:(\S+):([0-9A-Fa-f]{1,8})|M:\S+|[FST]:[GFL]\S*\$.*")
 
 _SYM_ROW = re.compile(r"([0-9A-Fa-f]{1,4}):([0-9A-Fa-f]{1,8})\s+([^\s;]+).*")
-_MAP_CELL = re.compile(r"\s+(?:C:\s+)?([0-9A-F]{4,8})  (\S+).*")
+_MAP_CELL = re.compile(r"\s+(?:C:\s+)?([0-9A-F]{4,8})(?:  |\s*\t\s*)(\S+).*")
 _LINE = re.compile(r"([AC])\$([^$]+)\$(\d{1,9})(?:\$.*)?")
 _C_COMMENT = re.compile(r";(\S.{0,999}?):(\d{1,9}): ")
 _SCOPED = re.compile(r"(X?)(G|[FL][^$]+)\$([^$]+)\$([\d_]*).*")
@@ -55,7 +56,7 @@ def read_cdb(text: TextFile) -> Iterator[Symbol]:
 
 
 def read_map(text: TextFile) -> Iterator[Symbol]:
-    if any(line.lstrip().startswith(("Decimal  [", "Octal  [")) for line in text.lines[:10]):
+    if any(re.match(r"\s*(?:Decimal|Octal)\s+\[", line) for line in text.lines[:10]):
         raise FormatError("the map is not in hexadecimal; link with -x")
     cells = (_MAP_CELL.fullmatch(cell) for line in text.lines for cell in line.split("|"))
     return _symbols([(int(cell[1], 16), cell[2]) for cell in cells if cell], text)
@@ -173,11 +174,11 @@ def _origins(path: str | None, sources: SourcePaths) -> dict[int, Line | None]:
     They are exact. A C line's label is defined anew for each stretch, and only the last stays.
     """
     try:
-        rows = Path(path).read_text("utf-8", "replace").split("\n") if path else []
+        data = Path(path).read_bytes() if path and is_within(path, sources.folders) else b""
     except OSError as error:
         raise FormatError(str(error)) from error
     origins, line = {}, None
-    for number, row in enumerate(rows, 1):
+    for number, row in enumerate(text_decoder().decode(data, True).split("\n"), 1):
         if comment := _C_COMMENT.match(row):
             line = (sources[comment[1]] or comment[1], int(comment[2]))
         origins[number] = line

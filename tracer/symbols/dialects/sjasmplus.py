@@ -25,7 +25,7 @@ def read_sym(text: TextFile) -> Iterator[Symbol]:
 def read_cspect(text: TextFile) -> Iterator[Symbol]:
     for row in text.rows(CSPECT_ROW):
         if row[2] in "03":  # The others are EQU, DEFL and the fields of a STRUCT.
-            yield Symbol(int(row[1], 16), row[3], Kind.LOCAL if "@" in row[3] else Kind.ROUTINE)
+            yield Symbol(int(row[1], 16), row[3], Kind.LOCAL if "@" in row[3] else Kind.LABEL)
 
 
 def read_sld(text: TextFile) -> Iterator[Symbol]:
@@ -42,5 +42,5 @@ def read_sld(text: TextFile) -> Iterator[Symbol]:
         fields = data.split(",")
         if len(fields) >= 3 and fields[1] and _NO_LABEL.isdisjoint(fields[3:]):
             name = ".".join(filter(None, fields[:3]))
-            yield Symbol(int(address), name, Kind.LOCAL if fields[2] else Kind.ROUTINE, 0, bank)
+            yield Symbol(int(address), name, Kind.LOCAL if fields[2] else Kind.LABEL, 0, bank)
     text.spans = partial(instruction_spans, starts)

@@ -28,7 +28,7 @@ def read(text: TextFile) -> Iterator[Symbol]:
             continue
         bank = int(space) if space and space.isdigit() else None
         if (local := name[0] in "@.") or bank:
-            yield Symbol(int(address, 16), name, Kind.LOCAL if local else Kind.ROUTINE, 0, bank)
+            yield Symbol(int(address, 16), name, Kind.LOCAL if local else Kind.LABEL, 0, bank)
         else:
             labels.append((int(address, 16), name))
     yield from scoped(labels, ":")  # 64tass writes draw:loop.

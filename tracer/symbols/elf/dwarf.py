@@ -8,13 +8,33 @@ from io import BytesIO
 from itertools import pairwise
 from pathlib import Path
 from threading import Lock
+from types import SimpleNamespace
 from typing import Any, Self
 from warnings import warn
 
+import zstandard
+from elftools.dwarf.structs import DWARFStructs
 from elftools.elf.elffile import ELFFile
 
 from formats.model import FormatError
 from tracer.symbols.model import Line, SourcePaths, Span, Spans, Symbol
+
+_ZSTD = 2, "ELFCOMPRESS_ZSTD"
+
+
+class _ElfFile(ELFFile):
+    """pyelftools decompresses only zlib's sections."""
+
+    def get_section_by_name(self, name: str) -> Any:
+        section: Any = super().get_section_by_name(name)
+        if section is not None and section.compressed:
+            self.stream.seek(section["sh_offset"])
+            layout = self.structs.Elf_Chdr
+            if layout.parse_stream(self.stream)["ch_type"] in _ZSTD:
+                packed = self.stream.read(section["sh_size"] - layout.sizeof())
+                reader = zstandard.ZstdDecompressor().stream_reader(packed, read_across_frames=True)
+                section.data = partial(reader.read, section.data_size)
+        return section
 
 
 class DwarfLines:
@@ -42,10 +62,11 @@ class DwarfLines:
     def _units(self) -> tuple[list[tuple[int, int, Spans]], Spans]:
         """The ranges that .debug_aranges gives to units, in order, and all other units' lines."""
         try:
-            elf: Any = ELFFile(BytesIO(self._data))
+            elf: Any = _ElfFile(BytesIO(self._data))
             dwarf = elf.get_dwarf_info(relocate_dwarf_sections=False, follow_links=False)
             units = {unit.cu_offset: unit for unit in dwarf.iter_CUs()}
-            index = dwarf.get_aranges()
+            is_wide = any(unit.dwarf_format() == 64 for unit in units.values())
+            index = None if is_wide else dwarf.get_aranges()  # pyelftools reads it only in 32 bits.
             entries = [e for e in index.entries if e.info_offset in units] if index else []
         except Exception as error:  # On damage pyelftools raises many kinds besides its own.
             message = f"{self._path}: source lines are missing: {_damage(error)}"
@@ -78,7 +99,7 @@ class DwarfLines:
     def _spans(self, units: list[Any]) -> Iterator[Span]:
         try:
             for unit in units:
-                if program := unit.dwarfinfo.line_program_for_CU(unit):
+                if program := _line_program(unit):
                     yield from self._unit_spans(unit, program)
         except Exception as error:
             raise FormatError(_damage(error)) from error
@@ -111,6 +132,18 @@ class DwarfLines:
             path = os.path.join(home, folders[file.dir_index], os.fsdecode(file.name))
             paths[number] = os.path.normpath(self._sources[path] or path)
         return paths
+
+
+def _line_program(unit: Any) -> Any:
+    """A unit of 64-bit DWARF may have its lines in 32, where the assembler has written them."""
+    dwarf, own = unit.dwarfinfo, unit.structs
+    start = unit.get_top_DIE().attributes.get("DW_AT_stmt_list")
+    if start is None:
+        return None
+    dwarf.debug_line_sec.stream.seek(start.value)
+    width = 64 if dwarf.debug_line_sec.stream.read(4) == b"\xff" * 4 else 32
+    structs = DWARFStructs(own.little_endian, width, own.address_size, own.dwarf_version)
+    return dwarf.line_program_for_CU(SimpleNamespace(get_top_DIE=unit.get_top_DIE, structs=structs))
 
 
 def _damage(error: Exception) -> str:

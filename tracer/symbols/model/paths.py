@@ -11,6 +11,8 @@ class SourcePaths(dict[str, str | None]):
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
+        self.folders = folder, os.curdir
+        """Where a file that the symbol file names may be read."""
 
     def __missing__(self, name: str) -> str | None:
         paths = (os.path.normpath(folder / name) for folder in (self._folder, self._folder.parent))

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Self
 
 
 class Kind(IntEnum):
-    """Of two names for one routine, the lower kind is the better."""
+    """What a file says of a symbol. Pickles have these numbers."""
 
     ROUTINE = 0
     FALLBACK = 1
@@ -21,6 +21,13 @@ class Kind(IntEnum):
     """A number that may be an entry to a ROM. It names its address if no routine holds that."""
     EQUATE = 5
     """It names nothing, but shows that the same symbol in another file is a constant."""
+    LABEL = 6
+    """The file does not say whether it starts a routine, or is a loop's label or a constant."""
+
+    @property
+    def rank(self) -> float:
+        """Of two names for one address, the one with the lower rank is the better."""
+        return Kind.ROUTINE + 0.5 if self is Kind.LABEL else self
 
 
 class Symbol(NamedTuple):
@@ -46,11 +53,10 @@ def boundary(address: int, bank: int | None = None) -> Symbol:
 def scoped(labels: list[tuple[int, str]], separator: str) -> Iterator[Symbol]:
     """A label inside another label's scope is local. One inside a mere namespace is not."""
     names = {name for _, name in labels} if any(separator in name for _, name in labels) else ()
+    label, local = Kind.LABEL, Kind.LOCAL
     for address, name in labels:
-        if separator in name and name.rpartition(separator)[0] in names:
-            yield Symbol(address, name, Kind.LOCAL)
-        else:  # Where a file does not mark constants, capitals at least lose to another name.
-            yield Symbol(address, name, Kind.FALLBACK) if name.isupper() else Symbol(address, name)
+        is_local = separator in name and name.rpartition(separator)[0] in names
+        yield Symbol(address, name, local if is_local else label)
 
 
 def overlapping(blocks: list[Symbol], start: int, size: int) -> slice:

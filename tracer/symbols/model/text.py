@@ -14,11 +14,12 @@ COMMENT = (";", "#", "//")
 
 
 class TextFile:
-    def __init__(self, data: bytes, folder: Path, limits: Limits) -> None:
+    def __init__(self, data: bytes, path: Path, limits: Limits) -> None:
         lines = list(islice(read_lines(io.BytesIO(data), limits), limits.nodes + 1))
         limits.check("nodes", len(lines))
         self.lines = [line.rstrip("\x1a").rstrip() for line in lines]  # armips ends as DOS did.
-        self.sources = SourcePaths(folder)
+        self.path = path
+        self.sources = SourcePaths(path.parent)
         self.skipped = 0
         """Rows that the reader could not use."""
         self.spans: Callable[[], Iterable[Span]] | None = None
