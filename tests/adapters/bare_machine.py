@@ -36,14 +36,15 @@ class BareMachine:
         if target == "68000":
             self.uc.ctl_set_cpu_model(m68k_const.UC_CPU_M68K_M68020)
         self.pc, self.sp, *self._more = (getattr(constants, prefix + n) for n in names.split())
+        self.link = self._more[0] if self._more else None
         self.uc.mem_map(0, 0x4001_0000)
         self.uc.mem_map(0x8000_0000, 0x10_0000)
         with open(path, "rb") as file:
             elf = ELFFile(file)
             for segment in elf.iter_segments("PT_LOAD"):
                 self.uc.mem_write(segment["p_vaddr"], segment.data())
-            self.entry, self._word = elf["e_entry"], elf.elfclass // 8
-            self._order = "little" if elf.little_endian else "big"
+            self.entry, self.word = elf["e_entry"], elf.elfclass // 8
+            self.order = "little" if elf.little_endian else "big"
             symbols = elf.get_section_by_name(".symtab").iter_symbols()
             self.at = {symbol.name: symbol["st_value"] for symbol in symbols}
         self.thumb = self.entry & 1 if arch == u.UC_ARCH_ARM else 0
@@ -51,8 +52,8 @@ class BareMachine:
     def prepare(self):
         """For a call of the entry."""
         uc, extra = self.uc, self.at.get("__global_pointer$", self.entry)
-        uc.reg_write(self.sp, STACK - self._word * (not self._more))
-        uc.mem_write(STACK - self._word, EXIT.to_bytes(self._word, self._order))
+        uc.reg_write(self.sp, STACK - self.word * (not self._more))
+        uc.mem_write(STACK - self.word, EXIT.to_bytes(self.word, self.order))
         for register, value in zip(self._more, (EXIT | self.thumb, extra), strict=False):
             uc.reg_write(register, value)
 
@@ -72,7 +73,7 @@ class BareMachine:
         """The calls that the program has counted for itself."""
         names, start = (COUNTED, "counts") if "counts" in self.at else (FIRMWARE, "n")
         words = (self.uc.mem_read(self.at[start] + 4 * place, 4) for place in range(len(names)))
-        counts = {n: int.from_bytes(w, self._order) for n, w in zip(names, words, strict=True)}
+        counts = {n: int.from_bytes(w, self.order) for n, w in zip(names, words, strict=True)}
         return {name: count for name, count in counts.items() if count}
 
     def attach(self, symbols=True, **options):

@@ -6,7 +6,7 @@ import formats
 import tracer
 from tests.adapters.bare_machine import FIRMWARE, calls
 from tests.engines import native_only
-from tests.guests import firmware
+from tests.guests import build, firmware
 from tests.support import library, paths
 
 
@@ -31,3 +31,31 @@ def test_call_counts_equal_the_programs_own(options):
     through = "qsort@plt>" if "pie" in options else ">qsort>"
     assert any(through in path and path.endswith(">cmp") for path in paths(snapshot.threads[0]))
     assert any("qsort_r" in spot.location.method for spot in formats.hot_spots(snapshot))
+
+
+def test_each_guest_thread_has_its_own_tree():
+    source = """#include <pthread.h>
+    #define KEEP __attribute__((noipa))
+    KEEP void leaf(void) { __asm__ volatile("nop"); }
+    KEEP void *work(void *calls) { for (long i = 0; i < (long)calls; i++) leaf(); return 0; }
+    int main(void) {
+        pthread_t a, b;
+        pthread_create(&a, 0, work, (void *)30000), pthread_create(&b, 0, work, (void *)50000);
+        return pthread_join(a, 0), pthread_join(b, 0);
+    }"""
+    path = build("x86-64", source, "-O1 -static -pthread")
+    ql = library("qiling").Qiling([str(path)], "/", multithread=True, console=False)
+    for call in 435, "clone3", 334, "rseq":  # glibc does without these, which Qiling lacks.
+        ql.os.set_syscall(call, lambda *_: -38)
+    profiler = tracer.Profiler(tracer.CycleClock(10**9, unit="instructions"))
+    with tracer.adapters.qiling.attach(ql, profiler):
+        ql.run()
+    snapshot = profiler.snapshot()
+    leaves = [
+        (thread.name.split()[0], path.split(">")[-2], frame.calls, frame.total_time)
+        for thread in snapshot.threads
+        for path, frame in paths(thread).items()
+        if "leaf" in path
+    ]
+    assert sorted(leaves) == [("Thread", "work", n, 2 * n) for n in (30000, 50000)]
+    assert not snapshot.notices

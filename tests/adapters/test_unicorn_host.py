@@ -6,6 +6,7 @@ import pytest
 import unicorn
 from unicorn import UC_HOOK_BLOCK, UC_HOOK_CODE, UC_HOOK_INTR
 from unicorn import arm_const as arm
+from unicorn import m68k_const as m68k
 from unicorn import riscv_const as riscv
 from unicorn import x86_const as x86
 
@@ -219,3 +220,94 @@ def test_detaching_from_a_hook():
     uc.hook_add(UC_HOOK_CODE, detach_halfway, begin=0x1005, end=0x1005)
     uc.emu_start(0x1000, 0x1008)
     assert spent(profiler) == {"main": (1, 101)} and uc.reg_read(x86.UC_X86_REG_ECX) == 0
+
+
+@pytest.mark.parametrize("ours_first", [True, False])
+@pytest.mark.parametrize("hook", [UC_HOOK_BLOCK, UC_HOOK_CODE])
+def test_a_hook_may_stop_the_run_anywhere(hook, ours_first):
+    # movs r0, 0; 1: adds r0, 1; nop; nop; cmp r0, 200; bne 1b
+    uc, symbols = machine("m", {"main": "0020 0130 00bf 00bf c828 fad1 00bf"})
+    seen = []
+
+    def timer(uc, address, *_):
+        seen.append(address)
+        if len(seen) % 7 == 0:
+            uc.emu_stop()
+
+    def run():
+        seen.clear()
+        uc.emu_start(0x1001, 0x100C)
+        while (pc := uc.reg_read(arm.UC_ARM_REG_PC)) != 0x100C:
+            uc.emu_start(pc | 1, 0x100C)
+        return list(seen)
+
+    handle = None if ours_first else uc.hook_add(hook, timer)
+    profiler, cpu = attach(uc, symbols)
+    handle = handle or uc.hook_add(hook, timer)
+    attached = run()
+    assert spent(profiler) == {"main": (1, 1001)}
+    cpu.detach()
+    assert run() == attached
+    attach(uc, symbols)
+    uc.hook_del(handle)
+    assert run() == []
+
+
+@pytest.mark.parametrize("only_there", [True, False])
+@pytest.mark.parametrize("after", ["0131 0131", "0131 00bf 0131", "0131 0190 0131"])
+def test_a_pc_that_is_set_inside_an_it_block(after, only_there):
+    """unicorn goes on for a while. The guest's own count in r1 shows how far."""
+    # movs r4, 20; 1: bl f; subs r4, 1; bne 1b.  f: adds r1, 1; it al; add r1, 1; ...; bx lr
+    routines = {"main": "1424 00f07df8 013c fbd1 c046", "f": f"0131 e8bf 0131 {after} 7047"}
+    uc, symbols = machine("thumb", routines)
+    profiler, _ = attach(uc, symbols)
+
+    def skip(uc, address, *_):
+        if address == 0x1104:
+            return_at_once(uc)
+
+    uc.hook_add(UC_HOOK_CODE, skip, **({"begin": 0x1104, "end": 0x1104} if only_there else {}))
+    uc.emu_start(0x1001, 0x100A)
+    counted = uc.reg_read(arm.UC_ARM_REG_R1)
+    ran_to_the_end = counted == 20 * 4
+    others = 1 + (len(after.split()) - 2) + ran_to_the_end
+    assert spent(profiler) == {"main": (1, 61), "main>f": (20, counted + 20 * others)}
+
+
+def test_riscv_wfi_is_idle():
+    uc, symbols = machine("riscv", {"main": "13000000 73005010 13000000 13000000"})
+    profiler, cpu = attach(uc, symbols)
+    uc.emu_start(0x1000, 0x100C)
+    cpu.resume(cpu.now() + 500)
+    uc.emu_start(0x1008, 0x100C)
+    assert spent(profiler) == {"main": (1, 3)} and spent(profiler, "<idle>") == {"<idle>": (1, 500)}
+
+
+@pytest.mark.parametrize("start", [0x1000, 0x1101])
+def test_mips16_is_refused(start):
+    uc = unicorn.Uc(unicorn.UC_ARCH_MIPS, unicorn.UC_MODE_MIPS32)
+    uc.mem_map(0x1000, 0x1000)
+    uc.mem_write(0x1000, struct.pack("<2I", 29 << 26 | 0x1100 >> 2, 0))  # jalx 0x1100; nop
+    attach(uc, None)
+    with pytest.raises(ValueError, match="MIPS16"):
+        uc.emu_start(start, 0x1200)
+
+
+@pytest.mark.parametrize(
+    ("model", "code"),
+    [
+        (None, "a779 00002000"),  # mov3q
+        (None, "71fc 0005"),  # mvz.w #5
+        (m68k.UC_CPU_M68K_M68030, "f23c4800 3fff0000 c0000000 00000000"),  # fmove.x #1.5
+    ],
+)
+def test_68000_instructions_that_capstone_measures_wrongly(model, code):
+    uc, ran = unicorn.Uc(unicorn.UC_ARCH_M68K, unicorn.UC_MODE_BIG_ENDIAN), []
+    if model is not None:
+        uc.ctl_set_cpu_model(model)
+    uc.mem_map(0x1000, 0x2000)
+    uc.mem_write(0x1000, data := bytes.fromhex(code + "7001 7202 6002 4e71 4e71"))
+    uc.hook_add(UC_HOOK_CODE, lambda uc, address, *_: ran.append(address))
+    profiler, _ = attach(uc, {0x1000: "main"})
+    uc.emu_start(0x1000, 0x1000 + len(data))
+    assert spent(profiler) == {"main": (1, len(ran))}

@@ -28,6 +28,17 @@ def attach(
     images = _Images(ql)
     cpu = UnicornCpu(ql.uc, profiler, symbols=images if symbols is None else symbols, **options)
     cpu.patch(ql.mem, "map", images.watch(ql.mem.map))
+    main = options.get("name", "Main")
+
+    def emu_start(*args: Any, run: Callable[..., None] = ql.emu_start, **kwargs: Any) -> None:
+        """With `multithread`, each of these calls runs one guest thread for a while."""
+        threads = getattr(ql.os, "thread_management", None)
+        if (thread := getattr(threads, "cur_thread", None)) is not None:
+            is_main = thread is getattr(threads, "main_thread", thread)
+            cpu.switch_task(main if is_main else f"Thread {thread.id}", cpu.now())
+        run(*args, **kwargs)
+
+    cpu.patch(ql, "emu_start", emu_start)
     return cpu
 
 

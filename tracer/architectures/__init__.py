@@ -2,10 +2,19 @@
 
 from importlib import import_module
 
+from tracer.architectures.arm import it_block_end
 from tracer.architectures.description import Architecture, Instruction, Read, signed
 from tracer.architectures.mos6502 import describe_py65
 
-__all__ = ["Architecture", "Instruction", "Read", "describe_py65", "find_architecture", "signed"]
+__all__ = [
+    "Architecture",
+    "Instruction",
+    "Read",
+    "describe_py65",
+    "find_architecture",
+    "it_block_end",
+    "signed",
+]
 
 _PLACES = {
     "6502": "mos6502.nmos", "65c02": "mos6502.cmos", "z80": "z80.Z80", "sm83": "sm83.SM83",

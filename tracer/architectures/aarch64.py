@@ -6,6 +6,7 @@ from tracer.architectures.description import Architecture, Instruction, Read
 from tracer.architectures.disassembly import Line, disassemble
 from tracer.engine import Flow
 
+_SVC = 11
 # By how the mnemonic starts, since pointer authentication adds letters to it.
 _FLOWS = {"blr": Flow.CALL, "ret": Flow.RETURN, "eret": Flow.RESUME, "wfi": Flow.HALT}
 
@@ -21,10 +22,12 @@ def _describe(line: Line) -> Instruction:
         return plain._replace(flow=Flow.CALL, target=line.number)
     if name in ("b", "cbz", "cbnz", "tbz", "tbnz") or name.startswith("b."):
         return plain._replace(flow=Flow.JUMP, target=line.number, conditional=name != "b")
+    if name == "svc":
+        return plain._replace(flow=Flow.TRAP, target=_SVC)
     if name == "br" or name.startswith("bra"):
         return plain._replace(flow=Flow.JUMP)
     flow = next((flow for start, flow in _FLOWS.items() if name.startswith(start)), Flow.NEXT)
     return plain._replace(flow=flow)
 
 
-AARCH64 = Architecture("aarch64", _decode, 64)
+AARCH64 = Architecture("aarch64", _decode, 64, interrupts={_SVC: "SVCall"})

@@ -1,7 +1,7 @@
 """Little-endian 32-bit ARM, with Thumb and Cortex-M. Bit 0 of an address selects Thumb."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import partial
 
 from tracer.architectures.description import Architecture, Instruction, Read
@@ -10,6 +10,7 @@ from tracer.engine import Flow
 
 _SVC = 11
 _PAGE = 0x1000
+_IT_REACH = 14
 _MOV_LR_PC = 0x01A0E00F
 _CONDITION = "(eq|ne|hs|lo|mi|pl|vs|vc|hi|ls|ge|lt|gt|le)?(?:\\.w)?"
 _FLOWS = [
@@ -48,20 +49,38 @@ def _thumb_size(code: bytes) -> int:
 
 def _may_have_condition(read: Read, line: Line) -> bool:
     """Of Thumb code. An IT gives one to as many as four instructions, which do not show it."""
-    before = _code_before(read, line, 14)
+    if line.address % _PAGE < _IT_REACH:
+        return True  # The page before may be a device's, and to assume a condition does no harm.
+    before = read(line.address - _IT_REACH, _IT_REACH)
     halves = zip(before[::2], before[1::2], strict=False)
     branch = re.fullmatch(f"b{_CONDITION}|(cbn?z)", line.mnemonic)
     return bool(branch and branch.lastindex) or any(b == 0xBF and a & 15 for a, b in halves)
 
 
+def it_block_end(read: Read, address: int) -> int | None:
+    """Returns where the IT block ends that the Thumb instruction at `address` is in, if any."""
+    for start in range(address - 2, max(address - _IT_REACH, 0) - 2, -2):
+        code = bytes(read(start, 2 + 4 * 4))
+        if code[1:2] == b"\xbf" and (mask := code[0] & 15):
+            starts = [2]
+            for _ in range(5 - (mask & -mask).bit_length()):
+                starts.append(starts[-1] + _thumb_size(code[starts[-1] :]))
+            if address - start in starts[:-1] and not _is_second_half(read, start):
+                return start + starts[-1]
+    return None
+
+
+def _is_second_half(read: Read, address: int) -> bool:
+    """Whether an odd number of halfwords that could begin a long instruction come just before."""
+    count = 0
+    while address > 2 * count and _thumb_size(bytes(read(address - 2 * count - 2, 2))) == 4:
+        count += 1
+    return bool(count & 1)
+
+
 def _sets_lr(read: Read, line: Line) -> bool:
-    return int.from_bytes(_code_before(read, line, 4), "little") & 0x0FFF_FFFF == _MOV_LR_PC
-
-
-def _code_before(read: Read, line: Line, most: int) -> Sequence[int]:
-    """It keeps to the page, as the one before may be a device's."""
-    count = min(line.address % _PAGE, most)
-    return read(line.address - count, count)
+    before = read(line.address - 4, 4) if line.address >= 4 else b""
+    return int.from_bytes(before, "little") & 0x0FFF_FFFF == _MOV_LR_PC
 
 
 ARM = Architecture("arm", partial(_decode, ()), 32, mode_bit=1, interrupts={_SVC: "SVCall"})

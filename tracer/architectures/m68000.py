@@ -6,7 +6,17 @@ from tracer.architectures.description import Architecture, Instruction, Read, si
 from tracer.architectures.disassembly import Line, disassemble
 from tracer.engine import Flow
 
-_LONGEST = 10
+_LONGEST = 22
+_FLOAT_SIZES = 4, 4, 12, 12, 2, 8, 2, 0
+"""Of an FPU's immediate operand, by its format."""
+_LENGTHS = [
+    (0xF1FF, 0x013C, 4),  # btst of an immediate
+    (0xF1F8, 0x8108, 2),  # sbcd in memory
+    (0xFDFF, 0x0CFC, 6),  # cas2
+    (0xFE00, 0xF400, 2),  # The 68040's cache and MMU instructions.
+    (0xFFFF, 0xF27A, 6),  # ftrapcc
+    (0xFFFF, 0xF27B, 8),
+]
 _FIRST_TRAP = 32
 _RTD, _RTR = 0x4E74, 0x4E77
 _FLOWS = {0x4E75: Flow.RETURN, 0x4E73: Flow.RESUME, 0x4E72: Flow.HALT}
@@ -14,8 +24,42 @@ _FLOWS = {0x4E75: Flow.RETURN, 0x4E73: Flow.RESUME, 0x4E72: Flow.HALT}
 
 
 def _decode(read: Read, address: int, size: int) -> Iterator[Instruction]:
-    code = bytes(read(address, size or _LONGEST))
-    return map(_describe, disassemble(("M68K", "M68K_040"), code, address, lambda _: 2))
+    code, done = bytes(read(address, size or _LONGEST)), 0
+    while rest := code[done : done + _LONGEST]:
+        length = _length(rest)
+        line = next(disassemble(("M68K", "M68K_040"), rest, address + done, lambda _: 2))
+        if length and length != len(line.code):
+            words = (f"${rest[at : at + 2].hex()}" for at in range(0, length, 2))
+            line = Line(line.address, rest[:length], "dc.w", ", ".join(words))
+        yield _describe(line)
+        done += len(line.code)
+
+
+def _length(code: bytes) -> int | None:
+    """Returns that of an instruction which capstone may get wrong, by its fields."""
+    word, second = int.from_bytes(code[:2]), int.from_bytes(code[2:4])
+    if word & 0xF1C0 == 0xA140:  # ColdFire's mov3q
+        return _after_operand(code, 2, 4)
+    if word & 0xF100 == 0x7100:  # ColdFire's mvs and mvz
+        return _after_operand(code, 2, 2)
+    if word >> 12 == 0xA and not word & 0x100:  # ColdFire's mac
+        return _after_operand(code, 4, 0)
+    if word & 0xFFC0 == 0xF200:  # The FPU's arithmetic and moves.
+        kind, form = second >> 13, second >> 10 & 7
+        if kind == 0 or (kind, form) == (2, 7):
+            return 4
+        return _after_operand(code, 4, _FLOAT_SIZES[form] if kind == 2 else 4 * form.bit_count())
+    return next((length for mask, bits, length in _LENGTHS if word & mask == bits), None)
+
+
+def _after_operand(code: bytes, start: int, immediate: int) -> int:
+    """Returns where the extension words of the effective address end, which begin at `start`."""
+    mode, register = code[1] >> 3 & 7, code[1] & 7
+    if mode == 6 or (mode, register) == (7, 3):
+        extension = int.from_bytes(code[start : start + 2])
+        displacements = (extension >> 4 & 3, extension & 3) if extension & 0x100 else ()
+        return start + 2 + sum(2 * max(each - 1, 0) for each in displacements)
+    return start + (2 * (mode == 5) if mode < 7 else {1: 4, 4: immediate}.get(register, 2))
 
 
 def _describe(line: Line) -> Instruction:

@@ -10,8 +10,8 @@ from tracer.symbols import Symbols
 require("unicorn")
 
 from tracer.adapters.unicorn.blocks import DrivenCpu  # noqa: E402
-from tracer.adapters.unicorn.follower import UnicornCpu  # noqa: E402
 from tracer.adapters.unicorn.hooks import stop_with  # noqa: E402
+from tracer.adapters.unicorn.host import UnicornCpu  # noqa: E402
 from tracer.adapters.unicorn.registers import Registers  # noqa: E402
 
 __all__ = ["DrivenCpu", "Registers", "UnicornCpu", "attach", "stop_with"]

@@ -30,8 +30,12 @@ class BlockCpu(AttachedCpu):
         native = self._block_hook(registers.reader, registers.sp, registers.wide, on_block, stop)
         assert native
         handles = hooks.add_native_hooks(uc, native, self)
+        later = hooks.LaterHooks(uc)
         uc.ctl_flush_tb()  # Code that is already translated would never call the hook.
         self.on_detach(lambda: hooks.remove_hooks(uc, handles, self if self._runs else None))
+        if later.moved:
+            self.on_detach(later.restore)
+            self.patch(uc, "hook_del", later.delete)
 
     def _read_code(self, address: int, count: int) -> Sequence[int]:
         return self._registers.code(address, count)

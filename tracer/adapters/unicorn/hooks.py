@@ -6,19 +6,70 @@ from typing import Any
 from unicorn import UC_HOOK_BLOCK, UC_HOOK_EDGE_GENERATED
 from unicorn.unicorn_py3.unicorn import UcError, uclib
 
+_NO_ADDRESS = (1 << 64) - 1
+
+
+class _Hook(ctypes.Structure):
+    """The start of unicorn's `struct hook`, to which a handle points."""
+
+    _fields_ = (
+        ("type", ctypes.c_int),
+        ("unused", ctypes.c_int * 5),
+        ("begin", ctypes.c_uint64),
+        ("end", ctypes.c_uint64),
+        ("callback", ctypes.c_void_p),
+        ("data", ctypes.c_void_p),
+    )
+
+
+def _add(uc: Any, kind: int, function: int, data: int, begin: int, end: int, owner: object) -> int:
+    handle, wide, pointer = ctypes.c_size_t(), ctypes.c_uint64, ctypes.c_void_p
+    arguments = kind, pointer(function), pointer(data), wide(begin), wide(end)
+    if status := uclib.uc_hook_add(uc._uch, ctypes.byref(handle), *arguments):
+        raise UcError(status)
+    uc._callbacks[handle.value] = owner  # Uc.hook_del takes it from there.
+    return handle.value
+
 
 def add_native_hooks(uc: Any, addresses: tuple[int, int, int], owner: object) -> list[int]:
     """`addresses` are of the two functions and of their data, which `owner` keeps alive."""
-    *functions, data = map(ctypes.c_void_p, addresses)
-    handles = []
-    for kind, function in zip((UC_HOOK_BLOCK, UC_HOOK_EDGE_GENERATED), functions, strict=True):
-        handle, everywhere = ctypes.c_size_t(), (ctypes.c_uint64(1), ctypes.c_uint64(0))
-        status = uclib.uc_hook_add(uc._uch, ctypes.byref(handle), kind, function, data, *everywhere)
-        if status:
-            raise UcError(status)
-        uc._callbacks[handle.value] = owner  # Uc.hook_del takes it from there.
-        handles.append(handle.value)
-    return handles
+    *functions, data = addresses
+    kinds = zip((UC_HOOK_BLOCK, UC_HOOK_EDGE_GENERATED), functions, strict=True)
+    return [_add(uc, kind, function, data, 1, 0, owner) for kind, function in kinds]
+
+
+class LaterHooks:
+    """Has the host's block hooks run after ours, which one that stops the run would skip.
+
+    unicorn can only append a hook. So each of them is given no addresses, and a copy is appended.
+    """
+
+    def __init__(self, uc: Any) -> None:
+        self._delete = uc.hook_del
+        self.moved: dict[int, tuple[int, int, int]] = {}
+        """By the host's handle: the copy's handle, and the hook's own first and last address."""
+        for handle, function in list(uc._callbacks.items()):
+            if not hasattr(function, "argtypes"):  # It is no ctypes function.
+                continue
+            hook = _Hook.from_address(handle)
+            pointer = ctypes.cast(function, ctypes.c_void_p).value
+            if hook.type == UC_HOOK_BLOCK and hook.callback == pointer:
+                copy = _add(uc, hook.type, hook.callback, hook.data, hook.begin, hook.end, function)
+                self.moved[handle] = copy, hook.begin, hook.end
+                hook.begin = hook.end = _NO_ADDRESS
+
+    def delete(self, handle: int) -> None:
+        """Stands in for Uc.hook_del."""
+        if handle in self.moved:
+            self._delete(self.moved.pop(handle)[0])
+        self._delete(handle)
+
+    def restore(self) -> None:
+        while self.moved:
+            handle, (copy, begin, end) = self.moved.popitem()
+            self._delete(copy)
+            hook = _Hook.from_address(handle)
+            hook.begin, hook.end = begin, end
 
 
 def remove_hooks(uc: Any, handles: list[int], still_needed: object) -> None:

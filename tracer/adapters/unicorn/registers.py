@@ -32,6 +32,10 @@ _NUMBERS = {
 }
 """Of the PC, the stack pointer and the link register."""
 _THUMB_FLAG = 1 << 5
+_ARM_PROGRAM_MODES = 0x10, 0x1F
+"""User and System."""
+_RISCV_VECTORS = 4 * 63
+_MIPS_JALX = 29
 _CORTEX_M = range(arm_const.UC_CPU_ARM_CORTEX_M0, arm_const.UC_CPU_ARM_CORTEX_M33 + 1)
 
 
@@ -117,6 +121,25 @@ class Registers:
 
     def return_address(self) -> int | None:
         return None if self.link is None else self.read(self.link) & ~self.architecture.mode_bit
+
+    def privilege(self) -> int:
+        """Returns the processor mode of an ARM that has them, and otherwise 0."""
+        return self.read(arm_const.UC_ARM_REG_CPSR) & 31 if self._fixed_mode is None else 0
+
+    def has_trapped(self, pc: int, old_privilege: int) -> bool:
+        """Whether the CPU is at a trap's vector, or has changed to a mode for exceptions."""
+        if self.architecture.name.startswith("riscv"):
+            vector = self.read(riscv_const.UC_RISCV_REG_MTVEC)
+            return bool(vector) and 0 <= pc - (vector & ~3) <= (vector & 1) * _RISCV_VECTORS
+        return self.privilege() not in (old_privilege, *_ARM_PROGRAM_MODES)
+
+    def refuse_other_encodings(self, address: int, size: int) -> None:
+        """Raises ValueError for a block of MIPS16 or microMIPS code, or one that calls such."""
+        if self.architecture.delay_slots:
+            call = self.code(address + size - 8, 4) if size >= 8 else b""
+            first = call[-1:] if self.architecture.name == "mipsel" else call[:1]
+            if (address | size) & 3 or (first and first[0] >> 2 == _MIPS_JALX):
+                raise ValueError(f"MIPS16 and microMIPS cannot be followed, as at {address:#x}")
 
     def exception(self) -> int:
         """The number of the exception that a Cortex-M is handling, or 0."""
