@@ -123,7 +123,8 @@ def cost(name, way="at the tick", target=1.05):
         return [clock() - start for clock, start in zip(clocks, starts, strict=True)]
 
     def add_up():
-        sampler.overview(), sampler._figures._fold()
+        with sampler._lock:
+            sampler.overview(), sampler._figures._fold()
 
     ratios = []
     for _ in range(21):

@@ -7,7 +7,7 @@ from typing import Any
 
 from formats.capture.chunks import Chunk, ChunkFile, unpack_columns
 from formats.capture.content import Content, parsing
-from formats.model import FormatError, Limits, blaming, blocks
+from formats.model import FormatError, Limits, blocks, error_context
 
 
 class StoredBlocks(blocks.Stored):
@@ -55,7 +55,7 @@ class StoredBlocks(blocks.Stored):
         self._limits.check("nodes", len(self.headers))
 
     def _read(self, chunk: Chunk, first: int) -> list[bytes]:
-        with blaming(self._name):
+        with error_context(self._name):
             self._limits.check("size", chunk.size)
             data = self._file.data(chunk)
             with parsing(chunk):

@@ -42,14 +42,14 @@ def _lines(snapshot: Snapshot) -> Iterator[str]:
         yield f"\nfl={file_id(file)}\nfn={name_id(names[routine])}\n"
         current = file
         parts: list[tuple[Line | None, int, int, int | None]] = [
-            (place, 0, time, None)
-            for place, _, time in _split(by_line.get((location, None)), 0, selves[routine])
+            (where, 0, time, None)
+            for where, _, time in _split(by_line.get((location, None)), 0, selves[routine])
         ]
         for callee, edge in callees[routine]:
             known = by_line.get((location, locations[callee]))
             parts += [(*part, callee) for part in _split(known, edge.calls, edge.outer_time)]
-        for place, calls, time, called in parts:
-            there, number = (word(place[0] or "???"), max(place[1], 0)) if place else (file, line)
+        for where, calls, time, called in parts:
+            there, number = (word(where[0] or "???"), max(where[1], 0)) if where else (file, line)
             if there != current:
                 yield f"{'fe' if there == file else 'fi'}={file_id(current := there)}\n"
             if called is not None:  # With no calls, the cost would be taken as the caller's own.
@@ -80,8 +80,8 @@ def _split(
     parts: list[tuple[Line | None, int, int]] = []
     counted = max(sum(each for _, each in known.values()), time, 1) if known else 1
     left = time
-    for place, (hits, each) in known.items() if known else ():
-        parts.append((place, hits, share := each * time // counted))
+    for where, (hits, each) in known.items() if known else ():
+        parts.append((where, hits, share := each * time // counted))
         calls, left = calls - hits, left - share
     if calls > 0 or not parts or (left and counted == time):
         return [*parts, (None, max(calls, 0), left)]
@@ -89,7 +89,7 @@ def _split(
 
 
 class _Ids:
-    """Gives a name an id the first time, and the id alone from then on."""
+    """Returns a name an id the first time, and the id alone from then on."""
 
     def __init__(self) -> None:
         self._ids: dict[str, str] = {}

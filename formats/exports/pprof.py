@@ -121,8 +121,8 @@ class _Profile:
         for number, (routine, (file, line)) in enumerate([*own, *self._lines], 1):
             location, function = locations[routine], functions.setdefault((routine, file), number)
             address = (location.address or 0) if number == routine + 1 else 0
-            place = _nested(4, _numbers({1: function, 2: line}))
-            yield _nested(_LOCATION, _numbers({1: number, 2: 1, 3: address}) + place)
+            source_line = _nested(4, _numbers({1: function, 2: line}))
+            yield _nested(_LOCATION, _numbers({1: number, 2: 1, 3: address}) + source_line)
             if function == number:
                 # With a system name, field 3, pprof would demangle the name and cut it short.
                 name, path = self._string(names[routine]), self._string(file or "")

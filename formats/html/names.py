@@ -13,7 +13,7 @@ _IN_METHOD = re.compile(r"::|[<(\[]|[>)\]]")
 def short_names(names: Sequence[str], locations: Sequence[FrameLocation]) -> list[str]:
     """The shortest end of each name, in whole words, that no other name shares."""
     cuts = list(map(_cuts, names, locations))
-    short = [name[places.pop() :] for name, places in zip(names, cuts, strict=True)]
+    short = [name[offsets.pop() :] for name, offsets in zip(names, cuts, strict=True)]
     unsure = list(range(len(names)))
     sharing = Counter(short)
     while shared := [at for at in unsure if cuts[at] and sharing[short[at]] > 1]:
@@ -28,9 +28,9 @@ def _cuts(name: str, location: FrameLocation) -> list[int]:
     """Where the name may start. Brackets, as of a C++ template, are never cut into."""
     scope = f"{word(location.class_name)}." if location.class_name else ""
     scope = scope if name.startswith(scope) else ""
-    places, depth = [0, *(found.end() for found in _IN_CLASS.finditer(scope))], 0
+    offsets, depth = [0, *(found.end() for found in _IN_CLASS.finditer(scope))], 0
     for found in _IN_METHOD.finditer(name, len(scope)) if "::" in name else ():
         depth += (found[0] in "<([") - (found[0] in ">)]")
         if found[0] == "::" and not depth and found.end() < len(name):
-            places.append(found.end())
-    return places
+            offsets.append(found.end())
+    return offsets

@@ -6,7 +6,7 @@ from formats.model.builder import ROOT, Figures, Nodes, TreeBuilder, build_trees
 from formats.model.columns import as_column, subtree_sums
 from formats.model.decoding import read_lines, text_decoder
 from formats.model.escaping import encodable, printable, word
-from formats.model.limits import FormatError, Limits, blaming
+from formats.model.limits import FormatError, Limits, error_context
 from formats.model.location import DEEPER, IDLE, OTHER, UNKNOWN, FrameLocation
 from formats.model.names import (
     detail,
@@ -79,7 +79,6 @@ __all__ = [
     "amount",
     "as_column",
     "axis_rate",
-    "blaming",
     "blocks",
     "build_trees",
     "byte_place",
@@ -91,6 +90,7 @@ __all__ = [
     "distinct_names",
     "encodable",
     "epoch_ms",
+    "error_context",
     "failure",
     "is_within",
     "numbered",

@@ -6,7 +6,7 @@ from typing import IO
 
 import webencodings
 
-from formats.model.limits import FormatError, Limits, blaming
+from formats.model.limits import FormatError, Limits, error_context
 
 _BLOCK = 1 << 16
 
@@ -32,7 +32,7 @@ def read_lines(stream: IO[bytes], limits: Limits) -> Iterator[str]:
         lines = text.split("\n")
         if "\0" in text or len(text) > limits.line:
             for offset, line in enumerate(lines):
-                with blaming(f"line {number + offset}"):
+                with error_context(f"line {number + offset}"):
                     if "\0" in line:
                         raise FormatError("this is not text: it has a zero byte; save it as UTF-8")
                     limits.check("line", len(line))

@@ -11,7 +11,7 @@ class FormatError(ValueError):
 
 
 @contextmanager
-def blaming(place: object, kind: type[ValueError] = FormatError) -> Iterator[None]:
+def error_context(place: object, kind: type[ValueError] = FormatError) -> Iterator[None]:
     """Puts a file's name, or a place in one, before the complaint of code that does not know it."""
     try:
         yield
@@ -27,7 +27,8 @@ class Limits:
     """Bytes that a file may unpack to."""
     nodes: int = 4_200_000
     """Frames in all threads together."""
-    threads: int = 100_000
+    threads: int = 2_100_000
+    """A recording has up to one for each of its nodes."""
     line: int = 16 << 20
     """Bytes in one line of a text file."""
 

@@ -18,8 +18,8 @@ from formats.model import (
     Limits,
     Snapshot,
     ThreadTree,
-    blaming,
     describe,
+    error_context,
 )
 from formats.nps import layout
 
@@ -200,7 +200,7 @@ def _threads(payload: _Fields, limits: Limits, methods: int) -> list[_Thread]:
         table = payload.take(length, "a call tree")
         if payload.unpack(layout.THREAD_TAIL, "a thread's totals")[0] != size:
             raise FormatError(f"thread {name!r}: its node size does not suit its clocks")
-        with blaming(f"thread {name!r}"):
+        with error_context(f"thread {name!r}"):
             depths, records = _walk(table, size)
         columns = layout.unpack_records(records, fields)
         if (highest := max(columns[0], default=-1)) >= methods:

@@ -25,6 +25,8 @@ _COUNT = re.compile(r"([0-9]{1,19})(?:\.0*)?")
 _ENDS_IN_A_COUNT = re.compile(r"\s[0-9]+(?:\.[0-9]*)?$")
 _HASH_STACK = re.compile(r"#<|#[^\s;]+;")
 """Ruby's `#<Class>.f` and JavaScript's `#f;g` begin stacks, and not comments."""
+_LONGEST_NAME = 16_000
+"""So a stack of the default depth stays within the default limit on a line."""
 _LIKE_A_COUNT = re.compile(r" (?=[0-9]+(?:\.[0-9]*)?$)")
 
 
@@ -45,7 +47,7 @@ def write(snapshot: Snapshot, stream: BinaryIO) -> None:
 
 def _clean(name: str) -> str:
     """There is no escaping, so whatever would be read as something else is replaced."""
-    name = _LIKE_A_COUNT.sub("_", word(name).replace(";", ":"))
+    name = _LIKE_A_COUNT.sub("_", word(name).replace(";", ":")[:_LONGEST_NAME])
     return f"_{name}" if re.match(r'#|\[\s*"|NPSS|nBpRoFiLeR', name) else name
 
 

@@ -19,12 +19,12 @@ from formats.model import (
 )
 from formats.views.reshape import (
     Keep,
-    Place,
+    Mapper,
     graft,
-    in_place,
     keep_sites,
     relabelled,
     reshaped,
+    unchanged,
 )
 
 ELSEWHERE = FrameLocation("", "<elsewhere>")
@@ -68,17 +68,17 @@ def prune(snapshot: Snapshot, percent: float) -> Snapshot:
         raise ValueError(f"the threshold is a percentage from 0 to 100, not {percent}")
     pruned = 0
 
-    def place(builder: TreeBuilder, tree: ThreadTree, row: int, parent: int) -> tuple[int, Keep]:
+    def map_row(builder: TreeBuilder, tree: ThreadTree, row: int, parent: int) -> tuple[int, Keep]:
         nonlocal pruned
         least, above = tree.total_time * percent, tree.parents[row]
         if tree.total_times[row] * 100 >= least:
-            return in_place(builder, tree, row, parent)
+            return unchanged(builder, tree, row, parent)
         pruned += tree.locations[row] != OTHER
         if above >= 0 and tree.total_times[above] * 100 < least:
             return parent, _absorbed(snapshot)
         return builder.child(parent, OTHER), Keep.CALLS
 
-    result = _reshaped(snapshot, place)
+    result = _reshaped(snapshot, map_row)
     return with_threads(result, result.threads, frames_pruned=pruned) if pruned else snapshot
 
 
@@ -86,16 +86,16 @@ def focus(snapshot: Snapshot, pattern: str) -> Snapshot:
     """The routines that match, at the top level with their callees. The rest is <elsewhere>."""
     wanted = matching(snapshot, [pattern])
 
-    def place(builder: TreeBuilder, tree: ThreadTree, row: int, parent: int) -> tuple[int, Keep]:
+    def map_row(builder: TreeBuilder, tree: ThreadTree, row: int, parent: int) -> tuple[int, Keep]:
         at_top = builder.parents[parent] == ROOT
         if not at_top and builder.locations[parent] is not ELSEWHERE:
-            return in_place(builder, tree, row, parent)
+            return unchanged(builder, tree, row, parent)
         root = parent if at_top else builder.parents[parent]
         if tree.locations[row] in wanted:
-            return in_place(builder, tree, row, root)
+            return unchanged(builder, tree, row, root)
         return builder.child(root, ELSEWHERE), Keep.TIME
 
-    return _reshaped(snapshot, place)
+    return _reshaped(snapshot, map_row)
 
 
 def fold_helpers(snapshot: Snapshot, *patterns: str) -> Snapshot:
@@ -103,14 +103,14 @@ def fold_helpers(snapshot: Snapshot, *patterns: str) -> Snapshot:
     helpers = matching(snapshot, patterns)
     folded = 0
 
-    def place(builder: TreeBuilder, tree: ThreadTree, row: int, parent: int) -> tuple[int, Keep]:
+    def map_row(builder: TreeBuilder, tree: ThreadTree, row: int, parent: int) -> tuple[int, Keep]:
         nonlocal folded
         if tree.depths[row] > 1 and tree.locations[row] in helpers:
             folded += 1
             return parent, Keep.TIME
-        return in_place(builder, tree, row, parent)
+        return unchanged(builder, tree, row, parent)
 
-    result = _reshaped(snapshot, place, _leaves(snapshot, helpers))
+    result = _reshaped(snapshot, map_row, _leaves(snapshot, helpers))
     return with_threads(result, result.threads, helpers_folded=folded) if folded else snapshot
 
 
@@ -119,7 +119,7 @@ def fold_recursion(snapshot: Snapshot) -> Snapshot:
     folded = 0
     outer_frames: dict[FrameLocation, tuple[int, int]] = {}  # The node, and its rows' end.
 
-    def place(builder: TreeBuilder, tree: ThreadTree, row: int, parent: int) -> tuple[int, Keep]:
+    def map_row(builder: TreeBuilder, tree: ThreadTree, row: int, parent: int) -> tuple[int, Keep]:
         nonlocal folded
         if row == 0:
             outer_frames.clear()
@@ -132,7 +132,7 @@ def fold_recursion(snapshot: Snapshot) -> Snapshot:
         outer_frames[location] = node, tree.ends[row]
         return node, Keep.CALLS
 
-    result = _reshaped(snapshot, place)
+    result = _reshaped(snapshot, map_row)
     return with_threads(result, result.threads, recursion_folded=folded) if folded else snapshot
 
 
@@ -187,10 +187,10 @@ def _named(location: FrameLocation, symbols: Names) -> FrameLocation:
 
 
 def _reshaped(
-    snapshot: Snapshot, place: Place, absorbed: Container[FrameLocation] = ()
+    snapshot: Snapshot, map_row: Mapper, absorbed: Container[FrameLocation] = ()
 ) -> Snapshot:
     trees = snapshot.threads
-    return _with_sites(snapshot, [keep_sites(t, reshaped(t, place), absorbed) for t in trees])
+    return _with_sites(snapshot, [keep_sites(t, reshaped(t, map_row), absorbed) for t in trees])
 
 
 def _with_sites(snapshot: Snapshot, kept: list[tuple[ThreadTree, int]]) -> Snapshot:

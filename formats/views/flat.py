@@ -46,7 +46,7 @@ def own_calls(tree: ThreadTree, sampled: bool) -> list[int]:
     """Each frame's calls or, in a sampled tree, the samples in which it was the leaf."""
     if not sampled:
         return list(tree.calls)
-    counts = [*tree.calls, 0]  # The spare last place is the parent of the top level.
+    counts = [*tree.calls, 0]  # The spare last slot is the parent of the top level.
     for parent, count in zip(tree.parents, tree.calls, strict=True):
         counts[parent] -= count
     return [max(count, 0) for count in counts[:-1]]

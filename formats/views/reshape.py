@@ -29,22 +29,22 @@ class Keep(Enum):
     """Its shortest and longest call as well, which hold only if its callees stay under it."""
 
 
-Place: TypeAlias = Callable[[TreeBuilder, ThreadTree, int, int], tuple[int, Keep]]
+Mapper: TypeAlias = Callable[[TreeBuilder, ThreadTree, int, int], tuple[int, Keep]]
 """Given the builder, a tree, a row of it and the node that the row's parent went to: its node."""
 
 
-def in_place(builder: TreeBuilder, tree: ThreadTree, row: int, parent: int) -> tuple[int, Keep]:
+def unchanged(builder: TreeBuilder, tree: ThreadTree, row: int, parent: int) -> tuple[int, Keep]:
     return builder.child(parent, tree.locations[row]), Keep.ALL
 
 
 def graft(
-    builder: TreeBuilder, root: int, tree: ThreadTree, place: Place = in_place, scale: int = 1
+    builder: TreeBuilder, root: int, tree: ThreadTree, map_row: Mapper = unchanged, scale: int = 1
 ) -> None:
     """Adds the frames of `tree` under `root`, with their times multiplied by `scale`."""
     path = [root] * (max(tree.depths, default=0) + 1)
     columns = zip(tree.depths, tree.calls, tree.self_times, tree.self_cpu_times, strict=True)
     for row, (depth, calls, self_time, cpu_time) in enumerate(columns):
-        node, keep = place(builder, tree, row, path[depth - 1])
+        node, keep = map_row(builder, tree, row, path[depth - 1])
         path[depth] = node
         calls = 0 if keep is Keep.TIME else calls
         builder.add(node, calls, self_time * scale, (self_time - cpu_time) * scale)
@@ -52,25 +52,25 @@ def graft(
             builder.widen(node, tree.min_times[row] * scale, tree.max_times[row] * scale)
 
 
-def reshaped(tree: ThreadTree, place: Place) -> ThreadTree:
+def reshaped(tree: ThreadTree, map_row: Mapper) -> ThreadTree:
     builder = TreeBuilder()
-    graft(builder, builder.root(tree.name), tree, place)
+    graft(builder, builder.root(tree.name), tree, map_row)
     return builder.trees()[0]
 
 
 def relabelled(tree: ThreadTree, labels: Mapping[FrameLocation, FrameLocation]) -> ThreadTree:
     """Siblings that come to share a location are joined."""
 
-    def place(builder: TreeBuilder, tree: ThreadTree, row: int, parent: int) -> tuple[int, Keep]:
+    def map_row(builder: TreeBuilder, tree: ThreadTree, row: int, parent: int) -> tuple[int, Keep]:
         location = tree.locations[row]
         return builder.child(parent, labels.get(location, location)), Keep.ALL
 
-    return reshaped(tree, place)
+    return reshaped(tree, map_row)
 
 
 def past_depth(parents: Sequence[int], levels: int) -> dict[int, int]:
     """For each row that lies past `levels`, the outermost such row on its way to the top."""
-    depths = [0] * (len(parents) + 1)  # The spare last place is the parent of the top level.
+    depths = [0] * (len(parents) + 1)  # The spare last slot is the parent of the top level.
     outermost: dict[int, int] = {}
     for row, parent in enumerate(parents):
         depths[row] = depths[parent] + 1
@@ -84,18 +84,18 @@ def no_deeper(tree: ThreadTree, levels: int) -> tuple[ThreadTree, int]:
     past = past_depth(tree.parents, levels) if max(tree.depths, default=0) > levels else {}
     folded = sum(row != top or tree.locations[row] != DEEPER for row, top in past.items())
 
-    def place(builder: TreeBuilder, tree: ThreadTree, row: int, parent: int) -> tuple[int, Keep]:
+    def map_row(builder: TreeBuilder, tree: ThreadTree, row: int, parent: int) -> tuple[int, Keep]:
         if row not in past:
-            return in_place(builder, tree, row, parent)
+            return unchanged(builder, tree, row, parent)
         return builder.child(parent, DEEPER) if past[row] == row else parent, Keep.CALLS
 
-    return reshaped(tree, place) if folded else tree, folded
+    return reshaped(tree, map_row) if folded else tree, folded
 
 
 def keep_sites(
     old: ThreadTree, new: ThreadTree, absorbed: Container[FrameLocation] = ()
 ) -> tuple[ThreadTree, int]:
-    """Gives `new` the sites that are true of it, and counts the routines whose are not.
+    """Returns `new` the sites that are true of it, and counts the routines whose are not.
 
     The time of the callees in `absorbed` has become their callers' self time.
     """

@@ -34,7 +34,7 @@ def screen_with(watch, pattern):
 
 def test_it_shows_routines_open_stacks_and_video_frames_through_a_clear(tmp_path):
     path = tmp_path / "run.guestprof"
-    path.write_bytes((FIXTURES / "version-2.guestprof").read_bytes())
+    path.write_bytes((FIXTURES / "released/version-2.guestprof").read_bytes())
     now = 0
     profiler = tracer.Profiler(tracer.CycleClock(1000, read=lambda: now), capture=path)
     watch = Watch(path, Options(budget=150), Limits())
@@ -152,12 +152,12 @@ def test_live_shares_a_terminal_with_the_program_and_leaves_it_tidy(tmp_path, ki
 
 
 def test_a_finished_file_is_shown_once_and_misuse_is_refused(tmp_path):
-    sealed = FIXTURES / "version-2.guestprof"
+    sealed = FIXTURES / "released/version-2.guestprof"
     assert "Hot " in printed("top", sealed, "--follow")
     assert refusal("top", sealed, "--last", 5) == "--last needs --follow"
     assert refusal("top", sealed, "--follow", "--json") == "--follow does not take --json"
     assert refusal("top", sealed, "--follow", "--by", "line") == "--follow ranks only by routine"
-    assert "format 1" in refusal("top", FIXTURES / "version-1.guestprof", "--follow")
+    assert "format 1" in refusal("top", FIXTURES / "released/version-1.guestprof", "--follow")
     assert "needs a .guestprof" in refusal("top", tmp_path / "a.nps", "--follow")
     (tmp_path / "a.guestprof").write_text("main;draw 5\n" * 9)
     assert "not a capture" in refusal("top", tmp_path / "a.guestprof", "--follow")

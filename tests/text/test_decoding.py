@@ -62,3 +62,11 @@ def test_a_gzip_past_the_limit_is_refused_before_a_line_is_parsed():
     data = gzip.compress(b"a 1\nbad line\n" + b"\n" * (1 << 21))
     with pytest.raises(FormatError, match="over the size limit"):
         formats.load(io.BytesIO(data), limits=Limits(size=1 << 20))
+
+
+def test_the_deepest_stack_of_long_names_loads_by_default():
+    profiler = tracer.Profiler(tracer.CycleClock(1000))
+    for _ in range(1025):
+        profiler.enter("x" * 17_000, 0)
+    formats.save(profiler.snapshot(7), stream := io.BytesIO(), "folded")
+    assert formats.load(io.BytesIO(stream.getvalue())).threads[0].total_time == 7

@@ -5,7 +5,7 @@ from argparse import ArgumentParser, ArgumentTypeError, Namespace
 
 import formats
 from formats import Snapshot
-from formats.model import blaming
+from formats.model import error_context
 from tracer.cli import values
 from tracer.cli.inputs import (
     PROFILE_HELP,
@@ -59,7 +59,7 @@ def read_view(args: Namespace, bar: ProgressBar) -> Snapshot:
     symbols = read_symbols(args)
     snapshot = read_profile(args.profile, args, bar)
     bar.describe(f"Working on {args.profile}")
-    with blaming(args.profile, ValueError):
+    with error_context(args.profile, ValueError):
         if args.frames == _WORST:  # Without video frames, video_range says what is missing.
             frames = snapshot.video_frames
             snapshot = formats.video_range(snapshot, frames.worst if frames else 0)
@@ -80,8 +80,10 @@ def read_view(args: Namespace, bar: ProgressBar) -> Snapshot:
 
 
 def _warn_if_useless(symbols: Symbols, snapshot: Snapshot, name: str) -> None:
-    places = {(at.address, at.bank) for tree in snapshot.threads for at in tree.locations}
-    if not any(address is not None and symbols.name_at(address, bank) for address, bank in places):
+    addresses = {(at.address, at.bank) for tree in snapshot.threads for at in tree.locations}
+    if not any(
+        address is not None and symbols.name_at(address, bank) for address, bank in addresses
+    ):
         complain(f"warning: {name}: no routine has an address that the symbols name")
 
 

@@ -104,7 +104,7 @@ class Instrumenter:
         self._replace_the_rest(name, sys.modules.get(name, module), known)
 
     def _add_decorators(self, tree: ast.Module, modules: Container[str]) -> list[str]:
-        """Gives the names of all the functions that `tree` defines."""
+        """Returns the names of all the functions that `tree` defines."""
         found = list(definitions(tree))
         for qualname, node in found:
             for index, target in enumerate(self._targets):

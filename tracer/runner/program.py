@@ -140,13 +140,13 @@ def _new_main(**names: object) -> ModuleType:
 
 def _find(name: str) -> Any:
     """Imports each package around `name`, so that only a missing one is our error."""
-    found, places = "", None
+    found, paths = "", None
     for part in name.split("."):
         if found:
-            places = getattr(importlib.import_module(found), "__path__", [])
+            paths = getattr(importlib.import_module(found), "__path__", [])
         prefix = f"{found}." if found else ""
         found = prefix + part
-        if not part or places == [] or not (spec := importlib.util.find_spec(found)):
-            names = (module.name for module in pkgutil.iter_modules(places, prefix))
+        if not part or paths == [] or not (spec := importlib.util.find_spec(found)):
+            names = (module.name for module in pkgutil.iter_modules(paths, prefix))
             raise NotRunnable(no_match(f"there is no module {found!r}", found, names))
     return spec

@@ -58,7 +58,7 @@ class Hits:
         self.periods[hit] += periods
 
     def claim(self, blocks: Blocks) -> None:
-        """Gives `blocks` the earlier samples that no block had."""
+        """Returns `blocks` the earlier samples that no block had."""
         for hit in [hit for hit in self.samples if not hit.block and not hit.calling_block]:
             claimed = blocks.hit(hit.pc, hit.caller)
             if claimed != hit:

@@ -65,19 +65,19 @@ def trees(
     counts: Counter[tuple[int, int, int, int]] = Counter()
     weights = counts.copy()
     for sample in samples:
-        place = (sample.phase, sample.flags & _IN_EXCEPTION, sample.ra, sample.fn or sample.block)
-        counts[place] += 1
-        weights[place] += sample.weight
+        key = (sample.phase, sample.flags & _IN_EXCEPTION, sample.ra, sample.fn or sample.block)
+        counts[key] += 1
+        weights[key] += sample.weight
     builder = TreeBuilder()
     roots: dict[str, int] = {}
-    for place, count in counts.items():
-        phase, in_exception, caller, function = place
+    for key, count in counts.items():
+        phase, in_exception, caller, function = key
         thread = Phase(phase).name.lower() + (" (exception)" if in_exception else "")
         if thread not in roots:
             roots[thread] = builder.root(thread)
         addresses = (caller, function) if caller else (function,)
         stack = [_location(address, symbols) for address in addresses]
-        builder.add_stack(roots[thread], stack, count, weights[place] * period)
+        builder.add_stack(roots[thread], stack, count, weights[key] * period)
     return builder.trees()
 
 

@@ -89,7 +89,7 @@ class TimedSampler(ABC):
         """Does what is due, and returns the seconds until more will be."""
 
     def _wait(self, alarm: Alarm, seconds: float) -> bool:
-        """Gives whether the worker is to end."""
+        """Returns whether the worker is to end."""
         return alarm.wait(seconds)
 
     def _elapsed_ns(self) -> int:

@@ -4,7 +4,7 @@ from os import PathLike, fspath
 from pathlib import Path
 from typing import NamedTuple
 
-from formats.model import FormatError, Limits, blaming
+from formats.model import FormatError, Limits, error_context
 from tracer.symbols.dialects import Reader, reader_for
 from tracer.symbols.model import Kind, Lines, Spans, Symbol, TextFile
 
@@ -17,7 +17,7 @@ class Contents(NamedTuple):
 
 def read_file(path: str | PathLike[str], limits: Limits, reader: Reader | None = None) -> Contents:
     """With a `reader`, it is a text file in that reader's format."""
-    with open(path, "rb") as stream, blaming(fspath(path)):
+    with open(path, "rb") as stream, error_context(fspath(path)):
         data = bytearray()
         while chunk := stream.read(1 << 20):
             data += chunk

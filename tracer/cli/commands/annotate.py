@@ -6,7 +6,7 @@ Where the source is missing, or has changed since the run, it lists the routine'
 import sys
 from argparse import ArgumentParser, Namespace
 
-from formats.model import blaming
+from formats.model import error_context
 from formats.text import print_lines
 from formats.views import listings, matching
 from tracer.cli import records, reports, values
@@ -45,7 +45,7 @@ def run(args: Namespace) -> int:
         reports.check_sites(snapshot, args)
         found = list(listings(snapshot, folders))
     if args.routine is not None:
-        with blaming(args.profile, ValueError):
+        with error_context(args.profile, ValueError):
             wanted = matching(snapshot, [args.routine])
             if not (found := [listing for listing in found if listing.location in wanted]):
                 raise ValueError(f"{args.routine!r} has no sites")

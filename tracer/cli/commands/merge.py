@@ -7,7 +7,7 @@ They must share a unit and a clock rate, except that ns and us mix.
 import sys
 from argparse import ArgumentParser, Namespace
 
-from formats.model import blaming
+from formats.model import error_context
 from formats.views import Sum
 from tracer.cli.inputs import (
     PROFILE_HELP,
@@ -41,7 +41,7 @@ def run(args: Namespace) -> int:
         for done, name in enumerate(args.profiles):
             bar.update(done)
             snapshot = read_profile(name, args, bar)
-            with blaming(name, ValueError):
+            with error_context(name, ValueError):
                 total.add(snapshot)
     save_all(outputs, total.snapshot(), sys.stdout)
     return 0

@@ -87,6 +87,6 @@ def main(folder: str, capture: str, name: str, options: list[int]) -> None:
             show(watch, name, screen_for(sys.stderr, Foot), lambda: not wanted.exists())
     finally:
         drawing.unlink(missing_ok=True)
-        killed = watch.ended and not (watch.follower and watch.follower.sealed)
+        killed = watch.ended and not (watch.reader and watch.reader.sealed)
         if killed and wanted.exists():
             shutil.rmtree(folder, ignore_errors=True)

@@ -9,7 +9,7 @@ from contextlib import ExitStack, suppress
 from typing import TYPE_CHECKING
 
 from formats import Limits
-from formats.model import blaming
+from formats.model import error_context
 from formats.text import print_lines, wants_colour
 from tracer.cli.live.options import Options
 from tracer.cli.live.screens import Plain, Whole, screen_for
@@ -31,11 +31,11 @@ def follow(args: Namespace, limits: Limits) -> bool:
     _check(args)
     watch = Watch(args.profile, Options(args.last, args.budget, args.rows), limits)
     screen = screen_for(sys.stdout, Whole)
-    with ExitStack() as stack, blaming(args.profile, ValueError):
+    with ExitStack() as stack, error_context(args.profile, ValueError):
         stack.callback(watch.close)
         with suppress(KeyboardInterrupt):
             show(watch, args.profile, screen, lambda: False)
-        if watch.follower and watch.follower.sealed and not watch.follower.routines:
+        if watch.reader and watch.reader.sealed and not watch.reader.routines:
             return False
         size = screen.size()[0], 60
         lines = watch.lines(args.profile, size, wants_colour(sys.stdout), screen.is_terminal)

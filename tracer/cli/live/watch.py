@@ -20,7 +20,7 @@ class Watch:
     def __init__(self, path: str, options: Options, limits: Limits) -> None:
         self._path, self._options, self._limits = Path(os.path.realpath(path)), options, limits
         self._file: BinaryIO | None = None
-        self.follower: Follower | None = None
+        self.reader: Follower | None = None
         self.ended = False
 
     def refresh(self) -> None:
@@ -32,56 +32,56 @@ class Watch:
         if not self._file:
             return
         abandoned = not self._has_writer(self._file)
-        if not self.follower and (abandoned or os.fstat(self._file.fileno()).st_size > FIRST_CHUNK):
-            self.follower = Follower(self._file, self._limits)
+        if not self.reader and (abandoned or os.fstat(self._file.fileno()).st_size > FIRST_CHUNK):
+            self.reader = Follower(self._file, self._limits)
             self._recent, self._batches = Sums(Counter(), Counter()), deque[tuple[float, Sums]]()
             self._since = self._changed = time.monotonic()
-            self.follower.read()
-        elif self.follower:
-            self._remember(self.follower.read())
-        self.ended = bool(self.follower and self.follower.sealed) or (
+            self.reader.read()
+        elif self.reader:
+            self._remember(self.reader.read())
+        self.ended = bool(self.reader and self.reader.sealed) or (
             abandoned and not self._live_path()
         )
 
     def close(self) -> None:
         if self._file:
             self._file.close()
-        self._file = self.follower = None
+        self._file = self.reader = None
 
     def lines(self, name: str, size: tuple[int, int], colour: bool, bars: bool) -> list[str]:
-        follower, (width, height) = self.follower, size
-        if not (follower and follower.heading):
+        reader, (width, height) = self.reader, size
+        if not (reader and reader.heading):
             return [f"{name}: {'nothing was recorded' if self.ended else 'waiting for figures'}"]
-        report, last = LiveReport(follower.heading, colour), self._options.last
-        sums, span = follower.whole, "the whole run"
+        report, last = LiveReport(reader.heading, colour), self._options.last
+        sums, span = reader.whole, "the whole run"
         if last and self._batches and not self.ended:
             seconds = self._batches[-1][0] - self._since
             sums, span = self._recent, f"the last {seconds:.1f} s"
-        work, budget = list(follower.latest_work), self._options.budget
-        stacks = [] if follower.sealed else follower.open_stacks()
+        work, budget = list(reader.latest_work), self._options.budget
+        stacks = [] if reader.sealed else reader.open_stacks()
         below = [
             *report.open_stacks(stacks, max(height // 6, 1), width),
-            *report.video_frames(follower.video_frames, work, budget, width, bars),
+            *report.video_frames(reader.video_frames, work, budget, width, bars),
             *report.notices(),
         ]
         top = self._options.rows or min(max(height - len(below) - 5, _LEAST_ROWS), 15)
-        hot = report.hot_routines(span, *sums, follower.routines, top)
-        return [*report.title(name, self._state(follower)), *hot, *below]
+        hot = report.hot_routines(span, *sums, reader.routines, top)
+        return [*report.title(name, self._state(reader)), *hot, *below]
 
-    def _state(self, follower: Follower) -> str:
+    def _state(self, reader: Follower) -> str:
         if self.ended:
-            return "ended" if follower.sealed else "cut short"
+            return "ended" if reader.sealed else "cut short"
         still = time.monotonic() - self._changed
         return "running" if still < 3 else f"no figure has changed for {still:.0f} s,"
 
-    def _remember(self, news: Sums) -> None:
+    def _remember(self, changes: Sums) -> None:
         now, last = time.monotonic(), self._options.last
-        if any(news):
+        if any(changes):
             self._changed = now
         if not last:
             return
-        self._batches.append((now, news))
-        for sums, more in zip(self._recent, news, strict=True):
+        self._batches.append((now, changes))
+        for sums, more in zip(self._recent, changes, strict=True):
             sums.update(more)
         while len(self._batches) > 1 and self._batches[0][0] <= now - last + 0.05:
             self._since, old = self._batches.popleft()

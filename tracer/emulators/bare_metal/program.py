@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from elftools.elf.constants import P_FLAGS
 
 from formats import FormatError
-from formats.model import blaming
+from formats.model import error_context
 from tracer.symbols.elf import reading_elf
 
 _ARCHITECTURES = {
@@ -102,7 +102,7 @@ class Program(NamedTuple):
 
 
 def load_program(path: str) -> Program:
-    with open(path, "rb") as file, blaming(path), reading_elf(file) as elf:
+    with open(path, "rb") as file, error_context(path), reading_elf(file) as elf:
         return _program(elf)
 
 

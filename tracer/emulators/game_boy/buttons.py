@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 
 from formats import FormatError, Limits
-from formats.model import blaming
+from formats.model import error_context
 from formats.text import feed_lines
 
 Presses = dict[int, list[tuple[str, int]]]
@@ -31,6 +31,6 @@ def read_buttons(path: str) -> Presses:
                 raise FormatError(f"there is no button {button[:20]!r}; choose from {choices}")
             presses[int(row[1])].append((button, int(row[3] or 1)))
 
-    with open(path, "rb") as file, blaming(path):
+    with open(path, "rb") as file, error_context(path):
         feed_lines(file, Limits(), take)
     return presses

@@ -295,7 +295,7 @@ Outcome read_stack(Reader *self, const void *thread_state, unsigned flags, Stack
         return EMPTY;
     if (!(flags & RUNNING)) { /* Only the code object can tell whether it waits. Ask ever more seldom. */
         slot->waits++;
-        self->has_news |= !(slot->waits & (slot->waits - 1));
+        self->should_wake |= !(slot->waits & (slot->waits - 1));
     }
     if (!(*record = reserve(&self->log, sizeof **record + 8 * size)))
         return LOG_FULL;

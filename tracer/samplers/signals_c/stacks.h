@@ -45,7 +45,7 @@ typedef struct {
 /* As in stacks/at_tick.py. */
 enum { RUNNING = 1, CUT = 2, IN_ENGINE = 4, TORN = 8 };
 
-/* The guest's locations follow, then the host's places, each outermost first. A place is a code's
+/* The guest's locations follow, then the host's positions, each outermost first. A position is a code's
  * number times 2**32, plus the offset of its instruction. */
 typedef struct {
     uint32_t kind, words;
@@ -63,7 +63,7 @@ typedef struct {
     Log log;
     CodeSlot codes[CODE_SLOTS];
     uint32_t code_count;
-    bool has_news;               /* Python should look at the threads soon, while they are as they were. */
+    bool should_wake;               /* Python should look at the threads soon, while they are as they were. */
     const void *background_code; /* The outermost code of our own threads. */
     PyObject *guest_threads;     /* A profiler's threads by ident, or NULL. */
     Pages pages;

@@ -176,7 +176,7 @@ static void list_threads(Ticker *self)
         Seen *seen = &self->seen[count++];
         if (count > self->seen_count || seen->address != at || seen->native_id != thread.native_id) {
             *seen = (Seen){.address = at, .native_id = thread.native_id, .cpu_time = -1};
-            self->reader.has_news = true; /* Its name is gone when it ends. */
+            self->reader.should_wake = true; /* Its name is gone when it ends. */
         }
     }
     self->seen_count = count;
@@ -238,8 +238,8 @@ static void *run(void *argument)
         passed = Py_MAX((began - start) / self->period + 1, passed + 1);
         if (tick(self, (uint64_t)(passed - charged)))
             charged = passed;
-        bool has_news = self->reader.has_news || self->reader.log.used > LOG_WORDS / 2;
-        self->reader.has_news = false;
+        bool should_wake = self->reader.should_wake || self->reader.log.used > LOG_WORDS / 2;
+        self->reader.should_wake = false;
         pthread_mutex_unlock(self->mutex);
         int64_t length = time_on(CLOCK_MONOTONIC) - began;
         if (REST * length > self->period) { /* It may only have waited. */
@@ -248,9 +248,9 @@ static void *run(void *argument)
             self->cost += Py_MIN(length, spent - before);
         }
         int waiting;
-        if (has_news && !sem_getvalue(&self->news, &waiting) && waiting < 1)
-            sem_post(&self->news);
-        /* The place in the period is random, so that it cannot lock on to a frame loop. */
+        if (should_wake && !sem_getvalue(&self->wake, &waiting) && waiting < 1)
+            sem_post(&self->wake);
+        /* The moment in the period is random, so that it cannot lock on to a frame loop. */
         random = random * 6364136223846793005u + 1442695040888963407u;
         next = start + passed * self->period + (int64_t)(random >> 33) % (self->period * 3 / 4);
         next = Py_MAX(next, time_on(CLOCK_MONOTONIC) + REST * self->cost);
@@ -294,7 +294,7 @@ Ticker *ticker_start(int64_t period, const void *background_code, PyObject *gues
     dl_iterate_phdr(find_engine, self);
     sem_init(&self->stop, 0, 0);
     sem_init(&self->answer, 0, 0);
-    sem_init(&self->news, 0, 0);
+    sem_init(&self->wake, 0, 0);
     int error = !self->mutex ? ENOSYS : self->reader.log.words && self->spare_words && self->reader.scratch ? 0 : ENOMEM;
     if (!error) {
         sigset_t all, before;
@@ -320,7 +320,7 @@ void ticker_stop(Ticker *self)
     if (self->process == getpid()) {
         sem_post(&self->stop);
         pthread_join(self->thread, NULL);
-        sem_post(&self->news);
+        sem_post(&self->wake);
     } else { /* A fork may have come in the middle of a tick. */
         self->reader.log.used = 0;
         request.thread = 0;
@@ -357,6 +357,6 @@ Log ticker_take(Ticker *self, Counts *counts)
 void ticker_wait(Ticker *self, int64_t nanoseconds)
 {
     if (!self->stopping)
-        wait_until(&self->news, time_on(CLOCK_MONOTONIC) + nanoseconds);
+        wait_until(&self->wake, time_on(CLOCK_MONOTONIC) + nanoseconds);
 }
 #endif

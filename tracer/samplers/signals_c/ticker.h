@@ -36,7 +36,7 @@ typedef struct {
     pid_t process;
     pthread_t thread;
     atomic_bool stopping;
-    sem_t stop, answer, news;
+    sem_t stop, answer, wake;
 } Ticker;
 
 /* These are called with the GIL. `engine` is any address in the engine's machine code.
@@ -48,6 +48,6 @@ void ticker_free(Ticker *);
 /* What has been logged since the last call. It is good until the next. */
 Log ticker_take(Ticker *, Counts *);
 
-/* Without the GIL: returns early if there is news, or at `ticker_stop`. */
+/* Without the GIL: returns early if Python should drain the log soon, or at `ticker_stop`. */
 void ticker_wait(Ticker *, int64_t nanoseconds);
 #endif

@@ -26,7 +26,7 @@ class InProcess(ABC):
 
     @abstractmethod
     def work(self, into: Aggregator, threads: "Threads") -> float:
-        """Runs on the sampler's own thread. Gives the seconds until it should run again."""
+        """Runs on the sampler's own thread. Returns the seconds until it should run again."""
 
     @abstractmethod
     def catch_up(self, into: Aggregator, threads: "Threads") -> None:

@@ -75,7 +75,7 @@ class PySpy:
         self._duration = self.taken = 0
 
     def wait(self, seconds: float | None) -> bool:
-        """Until `stop`, or until the process ends. Gives whether it has."""
+        """Until `stop`, or until the process ends. Returns whether it has."""
         over = Alarm()
 
         def stop_in_time() -> None:
