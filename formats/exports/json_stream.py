@@ -32,7 +32,7 @@ def pieces(value: object, encode: Callable[[object], str]) -> Iterator[str]:
         yield "]"
     elif isinstance(value, dict) and any(isinstance(item, Iterator) for item in value.values()):
         for index, (key, item) in enumerate(value.items()):
-            yield f"{',' if index else '{'}{encode(key)}:"
+            yield f"{', ' if index else '{'}{encode(key)}: "
             yield from pieces(item, encode)
         yield "}"
     else:

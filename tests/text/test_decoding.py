@@ -2,6 +2,8 @@
 
 import gzip
 import io
+from itertools import accumulate
+from random import Random
 
 import pytest
 
@@ -70,3 +72,11 @@ def test_the_deepest_stack_of_long_names_loads_by_default():
         profiler.enter("x" * 17_000, 0)
     formats.save(profiler.snapshot(7), stream := io.BytesIO(), "folded")
     assert formats.load(io.BytesIO(stream.getvalue())).threads[0].total_time == 7
+
+
+def test_a_gzipped_capture_keeps_its_long_timeline(tmp_path):
+    profiler, random = tracer.Profiler(tracer.CycleClock(1000), timeline=True), Random(0)
+    for now in accumulate(random.randrange(2, 1 << 30) for _ in range(100_000)):
+        profiler.enter("f", now), profiler.exit(now + 1)
+    formats.save(snapshot := profiler.snapshot(now + 1), tmp_path / "a.gz", "capture")
+    assert formats.load(tmp_path / "a.gz").timeline == snapshot.timeline

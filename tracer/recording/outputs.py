@@ -4,7 +4,7 @@ import os
 import shlex
 import sys
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import NamedTuple, TextIO
 
@@ -136,7 +136,12 @@ def rescue(snapshot: Snapshot) -> str:
 
     for folder in tempfile.gettempdir, Path.home, Path.cwd:
         with suppress(OSError, RuntimeError, MemoryError):
-            path = Path(folder(), f"rescued-{os.urandom(4).hex()}.guestprof")
-            formats.save(snapshot, path)
+            # Only its owner can read it, as others may share that folder.
+            descriptor, path = tempfile.mkstemp(".guestprof", "rescued-", folder())
+            with ExitStack() as on_failure:
+                on_failure.callback(os.unlink, path)
+                with open(descriptor, "wb") as file:
+                    formats.save(snapshot, file, "capture")
+                on_failure.pop_all()
             return f"the run is kept in {path}"
     return "no other folder could take the run either"
