@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 BUILD_INPUTS := setup.cfg setup.py $(shell find formats tracer -name '*.[ch]')
-BENCHMARKS ?= hooks python_engine vms emulators emulate memory samplers files timeline report startup commands symbols host_stacks
+BENCHMARKS ?= hooks vms emulators emulate memory samplers files timeline report startup commands symbols host_stacks
 
 .PHONY: demo test lint bench wheels
 
@@ -12,7 +12,6 @@ demo: $(VENV)/.has-demo
 
 test: $(VENV)/.has-test
 	$(BIN)/python -m pytest -n logical $(TESTS)
-	GUESTPROF_ENGINE=python $(BIN)/python -m pytest -n logical --ignore tests/html $(TESTS)
 
 lint: $(VENV)/.has-test
 	$(BIN)/ruff check
@@ -23,7 +22,7 @@ lint: $(VENV)/.has-test
 bench: $(VENV)/.has-bench
 	@$(BIN)/python --version
 	@printf '| what | figure | target |\n|---|---|---|\n'
-	@set -e; for name in $(BENCHMARKS); do GUESTPROF_ENGINE=native $(BIN)/python -m benchmarks.$$name; done
+	@set -e; for name in $(BENCHMARKS); do $(BIN)/python -m benchmarks.$$name; done
 
 # Into dist/. PYTHONS=3.12 picks some.
 wheels:

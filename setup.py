@@ -1,30 +1,27 @@
 """Declares the C extensions. Everything else is in setup.cfg."""
 
-import os
 import sys
 from glob import glob
 
 from setuptools import Extension, setup
 
 
-def extension(name: str, folder: str, *headers: str) -> Extension:
-    """`headers` are other folders whose headers it includes."""
-    folders = [folder, *headers]
+def extension(name: str, *patterns: str) -> Extension:
     return Extension(
         name,
-        sources=sorted(glob(f"{folder}/**/*.c", recursive=True)),
-        depends=sorted(h for each in folders for h in glob(f"{each}/**/*.h", recursive=True)),
-        include_dirs=folders,
+        sources=sorted(path for pattern in patterns for path in glob(pattern, recursive=True)),
+        depends=sorted(glob("tracer/**/*.h", recursive=True)),
+        include_dirs=["tracer", "tracer/engine"],
         extra_compile_args=["/std:c11" if sys.platform == "win32" else "-fvisibility=hidden"],
-        # Without a compiler the install succeeds and the Python engine runs, unless C is demanded.
-        optional=os.environ.get("GUESTPROF_ENGINE") != "native",
     )
 
 
 setup(
     ext_modules=[
-        extension("formats.model.columns.native", "formats/model/columns"),
-        extension("tracer.engine.native", "tracer/engine"),
-        extension("tracer.samplers.signals", "tracer/samplers/signals_c", "tracer/engine"),
+        extension("formats.model.columns", "formats/model/columns.c"),
+        extension(
+            "tracer.engine.native", "tracer/engine/**/*.c", "tracer/lib/*.c", "tracer/lib/cpu/*.c"
+        ),
+        extension("tracer.samplers.signals", "tracer/samplers/signals_c/*.c"),
     ]
 )

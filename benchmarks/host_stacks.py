@@ -15,7 +15,7 @@ from unittest import mock
 import formats
 import tracer
 from benchmarks.harness import row
-from formats.capture import Follower
+from formats.capture import CaptureTail
 from tests.support import PROJECT
 
 VMS = PROJECT.parent / "shared" / "vms"
@@ -167,16 +167,16 @@ def refresh(folder):
     path = Path(folder, "b.guestprof")
     quick = mock.patch.multiple("tracer.profiler.streaming", PERIOD=1e-4, LONG_PERIOD=1e-4)
     with quick, tracer.Profiler(capture=path) as p:
-        follower, costs = Follower(path.open("rb", 0), formats.Limits()), []
+        tail, costs = CaptureTail(path.open("rb", 0), formats.Limits()), []
         for _ in range(36_000):
-            goal = follower.whole.calls.total() + 20
+            goal = tail.whole.calls.total() + 20
             for number in range(20):
                 p.enter(str(number)), p.exit()
             p.vsync()
-            while follower.whole.calls.total() < goal:
+            while tail.whole.calls.total() < goal:
                 time.sleep(1e-4)
                 start = time.thread_time()
-                follower.read(), follower.open_stacks()
+                tail.read(), tail.open_stacks()
             costs.append(time.thread_time() - start)
     row(
         "a refresh after 36,000 flushes: times one of the first",

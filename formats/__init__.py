@@ -1,6 +1,6 @@
 """The snapshot: its model, its views, and the files it is read from and written to."""
 
-from formats import notebook  # noqa: F401 (it teaches Snapshot to show itself)
+from formats import legacy, notebook  # noqa: F401 (they teach Snapshot to pickle and to show itself)
 from formats.files import load, save
 from formats.model import (
     FormatError,
@@ -13,7 +13,6 @@ from formats.model import (
     Timeline,
     VideoFrames,
 )
-from formats.pickles import use_public_paths
 from formats.text import dump
 from formats.views import (
     Change,
@@ -68,5 +67,3 @@ __all__ = [
     "sites",
     "video_range",
 ]
-
-use_public_paths(__all__)

@@ -23,8 +23,10 @@ class Interfaces(Contract):
 def may_import(importer, module):
     """A layer is open to all. So is a module or a folder that its `__init__` lists."""
     folder, _, name = module.rpartition(".")
+    if importer == "tracer.legacy":  # It must name each class where that is.
+        return True
     if "." not in folder or f"{importer}.".startswith(f"{folder}."):
         return True
     package = import_module(folder)
-    listed = getattr(package, "__all__", ()) if folder != "tracer.engine" else ("keys", "unpatched")
+    listed = getattr(package, "__all__", ())
     return name in listed and may_import(importer, folder)

@@ -1,17 +1,15 @@
 """Records what a guest runs: by hooks and decorators, by its control flow, or by sampling."""
 
 from formats import FrameLocation, Site
-from tracer import adapters
+from tracer import adapters, legacy  # noqa: F401 (it keeps old pickles loading)
 from tracer.cpu import GuestCpu
-from tracer.engine import ENGINE, ProfiledThread, TraceError
-from tracer.pickles import use_public_paths
+from tracer.engine import ProfiledThread, TraceError
 from tracer.profiler import CycleClock, Profiler
 from tracer.samplers import CycleRing, GuestState, NativeSampler, Phase, StackSampler
 from tracer.symbols import Symbols
 from tracer.vm import GuestStack
 
 __all__ = [
-    "ENGINE",
     "CycleClock",
     "CycleRing",
     "FrameLocation",
@@ -28,5 +26,3 @@ __all__ = [
     "TraceError",
     "adapters",
 ]
-
-use_public_paths(CycleClock, GuestState, Phase, Symbols)

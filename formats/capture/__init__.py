@@ -1,8 +1,17 @@
 """The capture file: our own lossless format. docs/capture-format.md has the layout."""
 
-from formats.capture.chunks import FIRST_CHUNK
-from formats.capture.follower import Follower, Sums
-from formats.capture.reader import read
-from formats.capture.writer import Writer, write
+from formats.capture.chunks import FIRST_CHUNK, ChunkWriter
+from formats.capture.reader import from_chunks, from_own_bytes, read
+from formats.capture.tail import CaptureTail, Sums
+from formats.capture.writer import write
 
-__all__ = ["FIRST_CHUNK", "Follower", "Sums", "Writer", "read", "write"]
+__all__ = [
+    "FIRST_CHUNK",
+    "CaptureTail",
+    "ChunkWriter",
+    "Sums",
+    "from_chunks",
+    "from_own_bytes",
+    "read",
+    "write",
+]

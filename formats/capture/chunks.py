@@ -1,23 +1,23 @@
 """The container: a signature, then compressed chunks, each with a check of its place."""
 
+import json
 import os
 import struct
 import sys
 import threading
 import zlib
 from array import array
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import chain
 from typing import IO, NamedTuple
 
-import lz4.block
-import zstandard
-
-from formats.model import Column, FormatError
+from formats.model import Column, FormatError, Source
 
 MAGIC = b"\x89GUESTPF"
-VERSION = 2
+VERSION = 3
 STORED, LZ4, ZSTANDARD = range(3)
+FIGURES = (b"FIGS", b"SFIG")
+"""The kinds of chunk that a later FULL makes needless."""
 
 _VERSION = struct.Struct("<H")
 _HEADER = struct.Struct("<4sBQQI")
@@ -49,20 +49,45 @@ def _check(offset: int, header: bytes) -> bytes:
 
 
 class ChunkWriter:
-    def __init__(self, put: Callable[[bytes], object]) -> None:
-        self._put = put
+    """While a profiler is `running`, it packs for speed and not for size."""
+
+    def __init__(self, put: Callable[[bytes], object], running: bool) -> None:
+        import lz4.block
+        import zstandard
+
+        self._put, self._running, self._lz4, self._zstandard = put, running, lz4.block, zstandard
         self.offset = FIRST_CHUNK
+        self._lasting, self._figures = array("q"), array("q")
+        self._latest: dict[bytes, int] = {}
+        self._sources: Mapping[str, Source] = {}
         put(MAGIC + _VERSION.pack(VERSION))
 
-    def write(self, kind: bytes, data: bytes, codec: int) -> None:
-        stored = data
-        if codec == LZ4:
-            stored = lz4.block.compress(data, store_size=False)
-        elif codec == ZSTANDARD:
-            stored = zstandard.compress(data)
+    def write(self, kind: bytes, data: bytes) -> None:
+        if kind in (b"TAIL", b"STAT", b"SRCS"):
+            self._latest[kind] = self.offset
+        elif kind == b"FULL":
+            del self._figures[:]
+        else:
+            (self._figures if kind in FIGURES else self._lasting).append(self.offset)
+        if kind == b"SEAL":
+            codec, stored = STORED, data
+        elif self._running and kind not in FIGURES:
+            codec, stored = LZ4, self._lz4.compress(data, store_size=False)
+        else:
+            codec, stored = ZSTANDARD, self._zstandard.compress(data)
         header = _HEADER.pack(kind, codec, len(data), len(stored), zlib.crc32(stored))
         self._put(header + _check(self.offset, header) + stored)
         self.offset += _HEAD_SIZE + len(stored)
+
+    def sources(self, sources: Mapping[str, Source]) -> None:
+        if sources != self._sources:
+            self._sources = sources
+            self.write(b"SRCS", pack_json(dict(sources)))
+
+    def seal(self, taken_ms: int) -> None:
+        index, needed = self.offset, (*self._lasting, *self._figures, *self._latest.values())
+        self.write(b"INDX", pack_columns(sorted(needed)))
+        self.write(b"SEAL", pack_columns([index, taken_ms]))
 
 
 class ChunkFile:
@@ -124,6 +149,9 @@ def _unpack(stored: bytes, codec: int, size: int) -> bytes:
     """At most one byte more than `size`, which is also what damaged data gives."""
     if codec == STORED:
         return stored
+    import lz4.block
+    import zstandard
+
     try:
         if codec == LZ4:
             return bytes(lz4.block.decompress(stored, uncompressed_size=size))
@@ -138,6 +166,10 @@ def _damaged(offset: int) -> FormatError:
     return FormatError(
         f"the chunk at byte {offset} is damaged; a copy cut off there loads what came before"
     )
+
+
+def pack_json(value: object) -> bytes:
+    return json.dumps(value, ensure_ascii=False).encode("utf-8", "surrogatepass")
 
 
 def pack_columns(*columns: Iterable[int]) -> bytes:

@@ -2,8 +2,9 @@
 
 import json
 import struct
+import sys
 from array import array
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from operator import le, lt, sub
@@ -11,16 +12,18 @@ from typing import Any
 
 import attrs
 
-from formats.capture.chunks import Chunk, unpack_columns
+from formats.capture.chunks import VERSION, Chunk, unpack_columns
 from formats.model import (
     NO_TIME,
     ROOT,
+    DroppedWork,
     Figures,
     FormatError,
     FrameLocation,
     Limits,
     Marker,
     Site,
+    SiteKey,
     Snapshot,
     Source,
     ThreadTree,
@@ -28,23 +31,29 @@ from formats.model import (
     VideoFrames,
     blocks,
     build_trees,
+    count_of,
+    scatter,
+    summed,
 )
-from formats.recording import ThreadKey, with_sites
 
 _MALFORMED = (ValueError, TypeError, LookupError, OverflowError, RecursionError, struct.error)
 
 
 class Content:
-    """It takes chunks in the file's order. A live view may ask for a snapshot after any STAT."""
+    """It takes chunks in the file's order. A live view may ask for a snapshot after any STAT.
 
-    def __init__(self, limits: Limits, version: int) -> None:
-        self._limits, self._version = limits, version
+    Without `limits` the chunks are our own, and their rows are not checked one by one.
+    """
+
+    def __init__(self, limits: Limits | None, version: int = VERSION) -> None:
+        self._checks, self._version = limits is not None, version
+        self._limits = limits or Limits(nodes=sys.maxsize, threads=sys.maxsize)
         self.heading: Snapshot | None = None
         self._has_timeline = self.sealed = False
         self._names: list[FrameLocation] = []
         self.parents = array("q")
-        self.locations: list[FrameLocation] = []
-        self.figures = Figures(*([] for _ in Figures._fields))
+        self._stack_names = array("q")
+        self.figures = [array("q") for _ in Figures._fields]
         """Those of each stack, from the FIGS chunks."""
         self.state: dict[str, Any] = {}
         """The latest STAT."""
@@ -53,10 +62,11 @@ class Content:
         self.tail: list[bytes] = []
         self._markers: list[Marker] = []
         self.video = [array("q") for _ in range(4)]
+        self._dropped_work: DroppedWork | None = None
         self._trees: list[ThreadTree] = []
         self._frames = self._roots = 0
         self._sites: list[Site] = []
-        self._site_keys: list[ThreadKey] = []
+        self._site_keys: list[tuple[int, SiteKey]] = []
         self._site_figures: dict[int, tuple[int, int, int, int]] = {}
         self._takers: dict[bytes, Callable[[bytes], object]] = {
             b"HEAD": self._head,
@@ -85,36 +95,52 @@ class Content:
 
     def snapshot(self, stored: Sequence[bytes] | None = None) -> Snapshot:
         """`stored` are the timeline's blocks, if their chunks were not taken."""
-        has_trees = self.sealed or (self._version > 1 and self.state and self._trees)
-        if not self.heading or not (has_trees or self._has_timeline or self.state):
+        has_trees = self._trees and (self.sealed or (self._version > 1 and self.state))
+        if not self.heading or not (self.sealed or has_trees or self._has_timeline or self.state):
             raise FormatError("the file was cut short before it held a profile")
         timeline, trees, notices = None, tuple(self._trees), Counter(self.heading.notices)
         if self._has_timeline and (self.sealed or self._roots or not has_trees):
             kept = (*self._blocks, *self.tail) if stored is None else stored
-            timeline = Timeline(self.parents[:], tuple(self.locations), kept, tuple(self._markers))
+            locations = tuple(map(self._names.__getitem__, self._stack_names))
+            timeline = Timeline(self.parents[:], locations, kept, tuple(self._markers))
             notices |= Counter(timeline_dropped=timeline.dropped)
-            if has_trees and self._roots != len(trees):
-                raise FormatError("its timeline and its trees have different threads")
+        if has_trees and (timeline or self._roots) and self._roots != len(trees):
+            raise FormatError("its stacks and its trees have different threads")
         try:
             if not has_trees and self._version == 1 and timeline:
                 trees = timeline.trees()
             elif not has_trees:
-                trees = build_trees(self.parents, self.locations, self.figures)
+                trees = build_trees(
+                    self.parents, self._names, Figures(*self.figures), self._stack_names
+                )
         except OverflowError:
             raise FormatError("its times add up to more than 64 bits hold") from None
         if not self.sealed:
             notices["capture_cut_short"] = 1
-        numbers, *times = (column[:] for column in self.video)
+        numbers, starts, ends, idle = (column[:] for column in self.video)
+        dropped = self._dropped_work
         return attrs.evolve(
             self.heading,
-            threads=with_sites(trees, self._site_keys, self._site_figures.values()),
-            notices=dict(notices),
+            threads=self._with_sites(trees),
+            notices=dict(sorted(notices.items())),
             timeline=timeline,
-            video_frames=VideoFrames(numbers[0], *times) if numbers else None,
+            video_frames=VideoFrames(numbers[0], starts, ends, idle, dropped) if numbers else None,
+        )
+
+    def location(self, stack: int) -> FrameLocation:
+        return self._names[self._stack_names[stack]]
+
+    def _with_sites(self, trees: Sequence[ThreadTree]) -> tuple[ThreadTree, ...]:
+        rows = defaultdict(list)
+        for index, hits, time, lineless in self._site_figures.values():
+            thread, key = self._site_keys[index]
+            rows[thread].append((key, hits, time, lineless))
+        return tuple(
+            attrs.evolve(tree, sites=summed(rows[thread])) if thread in rows else tree
+            for thread, tree in enumerate(trees)
         )
 
     def _json(self, data: bytes) -> Any:
-        self._limits.check("line", len(data))
         return json.loads(data.decode("utf-8", "surrogatepass"))
 
     def _head(self, data: bytes) -> None:
@@ -147,23 +173,25 @@ class Content:
         first = len(self.parents)
         self._limits.check("nodes", first + len(data) // 16)
         parents, numbers = unpack_columns(data, 2)
-        in_order = all(map(lt, parents, range(first, first + len(parents))))
-        _expect(in_order and min(parents) >= ROOT, "a stack comes before its parent")
+        if self._checks:
+            in_order = all(map(lt, parents, range(first, first + len(parents))))
+            _expect(in_order and min(parents) >= ROOT, "a stack comes before its parent")
+            _expect(min(numbers) >= 0 and max(numbers) < len(self._names), "a stack has no name")
         self.parents += parents
-        self._roots += parents.count(ROOT)
+        self._roots += count_of(parents, ROOT)
         self._limits.check("threads", self._roots)
-        self.locations += self._named(numbers)
+        self._stack_names += numbers
         for column, unknown in zip(self.figures, (0, 0, 0, NO_TIME, NO_TIME), strict=True):
-            column += [unknown] * len(parents)  # type: ignore[operator]
+            column += array("q", [unknown]) * len(parents)
 
     def _figures(self, data: bytes) -> None:
-        stacks, *news = unpack_columns(data, 6)
-        calls, selves, sleeps, shortest, longest = news
-        fits = min(*map(min, (stacks, calls, sleeps))) >= 0 and all(map(le, sleeps, selves))
-        _expect(fits and min(min(shortest), min(longest)) >= NO_TIME, "a figure is negative")
-        for column, values in zip(self.figures, news, strict=True):
-            for stack, value in zip(stacks, values, strict=True):
-                column[stack] = value  # type: ignore[index]
+        stacks, *columns = unpack_columns(data, 6)
+        if self._checks:
+            calls, selves, sleeps, shortest, longest = columns
+            fits = min(*map(min, (stacks, calls, sleeps))) >= 0 and all(map(le, sleeps, selves))
+            _expect(fits and min(min(shortest), min(longest)) >= NO_TIME, "a figure is negative")
+        for column, values in zip(self.figures, columns, strict=True):
+            scatter(column, stacks, values)
 
     def _events(self, data: bytes) -> None:
         self.tail = []
@@ -189,8 +217,9 @@ class Content:
                 1 <= head.time_planes <= 8 and 1 <= head.word_planes <= 4, "a block is too wide"
             )
             _expect(len(block) == head.size and head.first >= next_event, "a block is misplaced")
-            last_stack = max(blocks.words(block)) >> blocks.FLAG_BITS
-            _expect(last_stack < len(self.parents), "an event has no stack")
+            if self._checks:
+                last_stack = max(blocks.words(block)) >> blocks.FLAG_BITS
+                _expect(last_stack < len(self.parents), "an event has no stack")
             found.append(block)
             offset, next_event = offset + head.size, head.first + head.events
         return found
@@ -236,7 +265,9 @@ class Content:
         state = self.state = dict(self._json(data))
         duration = state["duration"]
         _expect(duration is None or _typed(duration, int) >= 0, "its duration is negative")
-        examples = {key: _typed(text, str) for key, text in dict(state["examples"]).items()}
+        examples = {k: _typed(text, str)[:200] for k, text in dict(state["examples"]).items()}
+        if dropped := state.get("dropped_work"):
+            self._dropped_work = DroppedWork(*(_typed(each, int) for each in dropped))
         steps = _typed(state["counts_steps"], bool)
         self._note(
             state["notices"], duration=duration, notice_examples=examples, counts_steps=steps

@@ -1,16 +1,24 @@
 """Reads a capture file, sealed or cut short, and of it only the chunks that are needed."""
 
+import io
 import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, suppress
 from io import BufferedReader
 from typing import IO
 
-from formats.capture.chunks import SEAL_SIZE, Chunk, ChunkFile, unpack_columns
+from formats.capture.chunks import (
+    FIGURES,
+    SEAL_SIZE,
+    Chunk,
+    ChunkFile,
+    pack_columns,
+    unpack_columns,
+)
 from formats.capture.content import Content, parsing
 from formats.capture.stored import StoredBlocks
-from formats.model import FormatError, Limits, Snapshot
+from formats.model import FormatError, Limits, Snapshot, epoch_ms
 
 SMALL = 16 << 20
 """A file or a timeline up to this size is read and checked at once. A larger timeline stays in its
@@ -39,6 +47,24 @@ def read(stream: IO[bytes], limits: Limits) -> Snapshot:
         return snapshot
 
 
+def from_chunks(chunks: Sequence[bytes]) -> Snapshot:
+    """Makes a snapshot of what a recorder hands over: each chunk's kind, and then its data."""
+    content = Content(None)
+    sealed = *chunks, b"SEAL", pack_columns([0, epoch_ms()])
+    for kind, data in zip(sealed[::2], sealed[1::2], strict=True):
+        content.take(Chunk(0, kind, 0, 0, 0, 0), data)
+    return content.snapshot()
+
+
+def from_own_bytes(data: bytes) -> Snapshot:
+    """Reads a capture that can be trusted, with no limits."""
+    file = ChunkFile(io.BytesIO(data))
+    content = Content(None, file.version)
+    for chunk in file.chunks():
+        content.take(chunk, file.data(chunk))
+    return content.snapshot()
+
+
 def needed(chunks: list[Chunk]) -> list[Chunk]:
     """Leaves out what is not committed, what later chunks replace, and the optional chunks."""
     kinds = [chunk.kind for chunk in chunks]
@@ -46,7 +72,7 @@ def needed(chunks: list[Chunk]) -> list[Chunk]:
         commits = (row for row in reversed(range(len(kinds))) if kinds[row] == b"STAT")
         chunks = chunks[: next(commits, 0) + 1]
     latest = {chunk.kind: chunk.offset for chunk in chunks}
-    since = dict.fromkeys((b"FIGS", b"SFIG"), latest.get(b"FULL", 0))
+    since = dict.fromkeys(FIGURES, latest.get(b"FULL", 0))
     since |= {kind: latest.get(kind, 0) for kind in (b"TAIL", b"STAT", b"SRCS", b"FULL")}
     if b"TREE" in latest:
         since[b"FIGS"] = chunks[-1].end

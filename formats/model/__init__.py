@@ -3,7 +3,7 @@
 from formats.model import blocks
 from formats.model.blocks import byte_place
 from formats.model.builder import ROOT, Figures, Nodes, TreeBuilder, build_trees
-from formats.model.columns import as_column, subtree_sums
+from formats.model.columns import count_of, scatter, subtree_sums
 from formats.model.decoding import read_lines, text_decoder
 from formats.model.escaping import encodable, printable, word
 from formats.model.limits import FormatError, Limits, error_context
@@ -38,9 +38,9 @@ from formats.model.sources import (
     read_source,
 )
 from formats.model.timeline import DEFAULT_EVENTS, Marker, Timeline
-from formats.model.tree import NO_TIME, Column, ProfiledFrame, ThreadTree
+from formats.model.tree import NO_TIME, Column, ProfiledFrame, ThreadTree, as_column
 from formats.model.units import FIXED_RATES, NANOSECONDS, SPELLED_OUT, amount, ratio, rescaled
-from formats.model.video import VideoFrame, VideoFrames
+from formats.model.video import DroppedWork, VideoFrame, VideoFrames
 
 __all__ = [
     "DEEPER",
@@ -55,6 +55,7 @@ __all__ = [
     "SPELLED_OUT",
     "UNKNOWN",
     "Column",
+    "DroppedWork",
     "Figures",
     "FormatError",
     "FrameLocation",
@@ -83,6 +84,7 @@ __all__ = [
     "build_trees",
     "byte_place",
     "confine",
+    "count_of",
     "describe",
     "described_notices",
     "detail",
@@ -101,6 +103,7 @@ __all__ = [
     "recorded_share",
     "repeated",
     "rescaled",
+    "scatter",
     "source_place",
     "subtree_sums",
     "summed",

@@ -5,9 +5,9 @@ from collections.abc import Hashable, Iterable, Mapping, Sequence
 from operator import sub
 from typing import Generic, NamedTuple, TypeVar
 
-from formats.model.columns import as_column, gathered, preorder, subtree_sums
+from formats.model.columns import gathered, preorder, subtree_sums
 from formats.model.location import FrameLocation
-from formats.model.tree import NO_TIME, Column, ThreadTree
+from formats.model.tree import NO_TIME, Column, ThreadTree, as_column
 
 Key = TypeVar("Key", bound=Hashable)
 
@@ -43,14 +43,13 @@ class Nodes(Generic[Key]):
 
     def append(self, parent: int, location: Key) -> int:
         """A new node, which `child` does not know of."""
-        # Python runs signal handlers after calls. With none here, Ctrl-C cannot leave half a row.
-        self.parents += (parent,)
-        self.locations += (location,)
-        self.calls += (0,)
-        self.self_times += (0,)
-        self.sleep_times += (0,)
-        self.min_times += (NO_TIME,)
-        self.max_times += (NO_TIME,)
+        self.parents.append(parent)
+        self.locations.append(location)
+        self.calls.append(0)
+        self.self_times.append(0)
+        self.sleep_times.append(0)
+        self.min_times.append(NO_TIME)
+        self.max_times.append(NO_TIME)
         return len(self.parents) - 1
 
     def child(self, parent: int, location: Key) -> int:
@@ -67,9 +66,7 @@ class Nodes(Generic[Key]):
 
     def widen(self, node: int, shortest: int, longest: int) -> None:
         """Takes in calls that lasted from `shortest` to `longest`, if those are known."""
-        if longest == NO_TIME:
-            return
-        if self.max_times[node] == NO_TIME or shortest < self.min_times[node]:
+        if shortest != NO_TIME and not NO_TIME < self.min_times[node] <= shortest:
             self.min_times[node] = shortest
         if longest > self.max_times[node]:
             self.max_times[node] = longest

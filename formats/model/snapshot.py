@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Mapping
-from typing import Any
 
 import attrs
 
@@ -38,15 +37,6 @@ class Snapshot:
     """By the file's name in the sites."""
     counts_steps: bool = attrs.field(default=False, eq=False)
     """Whether hits are steps of the VM, and not the times that a line ran."""
-
-    def __getstate__(self) -> dict[str, Any]:
-        sources = {file: tuple(source) for file, source in self.sources.items()}
-        return attrs.asdict(self, recurse=False) | {"sources": sources}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        """The first release's lacks the later fields."""
-        sources = {file: Source(*source) for file, source in state.pop("sources", {}).items()}
-        Snapshot.__init__(self, **state, sources=sources)
 
 
 def working(snapshot: Snapshot) -> Snapshot:

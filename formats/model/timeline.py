@@ -58,9 +58,8 @@ class Timeline:
     markers: tuple[Marker, ...] = attrs.field(converter=_markers)
 
     def __reduce__(self) -> tuple[object, ...]:
-        """Marker is no public name, so a pickle holds plain tuples."""
-        markers = list(map(tuple, self.markers))
-        return Timeline, (self.parents, self.locations, tuple(self.blocks), markers)
+        """Blocks that are still in their file are read for a pickle."""
+        return Timeline, (self.parents, self.locations, tuple(self.blocks), self.markers)
 
     def __repr__(self) -> str:
         return f"<Timeline: {len(self.markers)} markers, {self.dropped} events dropped>"

@@ -3,21 +3,28 @@
 from __future__ import annotations
 
 from array import array
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import compress
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
 import attrs
 
 from formats.model.location import IDLE, FrameLocation
 from formats.model.site import SiteRow
 
-Column: TypeAlias = "array[int]"
-"""Signed 64-bit integers (type code `q`). Trees share columns, so none is ever changed."""
+# A column has signed 64-bit integers. Trees share columns, so none is ever changed.
+if TYPE_CHECKING:
+    Column: TypeAlias = array[int]
+else:  # Python 3.11 cannot subscript it.
+    Column = array
 
 NO_TIME = -1
 """Stands in `min_times` and `max_times` where no whole call was seen."""
+
+
+def as_column(values: Sequence[int]) -> Column:
+    return values if isinstance(values, array) and values.typecode == "q" else array("q", values)
 
 
 @attrs.frozen(repr=False)
@@ -35,14 +42,6 @@ class ThreadTree:
     min_times: Column
     max_times: Column
     sites: tuple[SiteRow, ...] = attrs.field(default=(), kw_only=True)
-
-    def __getstate__(self) -> dict[str, Any]:
-        return attrs.asdict(self, recurse=False) | {"sites": list(map(tuple, self.sites))}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        """The first release's has no sites."""
-        sites = tuple(map(SiteRow._make, state.pop("sites", ())))
-        ThreadTree.__init__(self, **state, sites=sites)
 
     def __repr__(self) -> str:
         return f"<ThreadTree {self.name!r}: {len(self.depths)} frames, total {self.total_time}>"
@@ -157,6 +156,7 @@ class ProfiledFrame:
 
     @property
     def max_time(self) -> int | None:
+        """The total time of the longest call. One that has not returned counts as far as it got."""
         return _known(self._tree.max_times[self._row])
 
     @property

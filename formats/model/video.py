@@ -19,11 +19,22 @@ class VideoFrame(NamedTuple):
     idle: int
 
 
+class DroppedWork(NamedTuple):
+    """The work of the frames that are no longer in memory."""
+
+    worst: int
+    """The number of the frame that had the most."""
+    most: int
+    least: int
+    total: int
+
+
 @attrs.frozen(repr=False)
 class VideoFrames:
     """One or more frames, numbered from 0 at the start of the recording.
 
-    `starts` and `ends` are on the timeline's axis. The statistics are of `work`.
+    `starts` and `ends` are on the timeline's axis. The statistics are of `work`. All but
+    `p99` take in the frames that were dropped.
     """
 
     first: int
@@ -32,13 +43,14 @@ class VideoFrames:
     ends: Column
     idle: Column
     """The time in each frame that the guest CPU was halted."""
+    dropped: DroppedWork | None = None
 
     @classmethod
     def of(cls, frames: Sequence[VideoFrame]) -> Self | None:
         if not frames:
             return None
-        numbers, *columns = zip(*frames, strict=True)
-        return cls(numbers[0], *(array("q", column) for column in columns))
+        numbers, starts, ends, idle = zip(*frames, strict=True)
+        return cls(numbers[0], array("q", starts), array("q", ends), array("q", idle))
 
     def rows(self) -> list[VideoFrame]:
         return list(map(VideoFrame, count(self.first), self.starts, self.ends, self.idle))
@@ -57,10 +69,12 @@ class VideoFrames:
 
     @property
     def min(self) -> int:
-        return min(self.work)
+        return min(*self.work, self.dropped.least) if self.dropped else min(self.work)
 
     @property
     def mean(self) -> float:
+        if self.dropped:
+            return (sum(self.work) + self.dropped.total) / (len(self) + self.first)
         return sum(self.work) / len(self)
 
     @property
@@ -70,13 +84,19 @@ class VideoFrames:
 
     @property
     def max(self) -> int:
-        return max(self.work)
+        return max(*self.work, self.dropped.most) if self.dropped else max(self.work)
 
     @property
     def worst(self) -> int:
         """The number of the frame with the most work."""
+        if self.dropped and self.dropped.most == self.max:
+            return self.dropped.worst
         return self.first + self.work.index(self.max)
 
     def overruns(self, budget: int) -> list[int]:
-        """The numbers of the frames whose work is above `budget`."""
-        return [number for number, work in enumerate(self.work, self.first) if work > budget]
+        """The numbers of the frames whose work is above `budget`.
+
+        Of the frames that were dropped, only the worst is known.
+        """
+        frames = [self.dropped[:2]] if self.dropped else []
+        return [n for n, work in (*frames, *enumerate(self.work, self.first)) if work > budget]

@@ -1,33 +1,19 @@
 """Reads the event script: a log of calls, a JSON array a line, as in docs/event-script.md."""
 
 import json
+import re
 from collections.abc import Callable
 from inspect import signature
 from typing import IO, Any
 
 import attrs
 
-from formats.model import (
-    DEFAULT_EVENTS,
-    FIXED_RATES,
-    FormatError,
-    FrameLocation,
-    Limits,
-    Marker,
-    Snapshot,
-)
-from formats.recording import (
-    TIME_LIMIT,
-    Annotations,
-    CallTree,
-    EventLog,
-    Export,
-    LocationTable,
-    Track,
-)
+from formats.model import FIXED_RATES, FormatError, FrameLocation, Limits, Snapshot
 from formats.text.lines import feed_lines
+from formats.text.replay import TIME_LIMIT, Replay, Track
 
-MAX_DEPTH = 100_000
+_STEPS_BACK_A_LINE = 100
+"""A shared event that steps back visits every running thread, so such events are limited."""
 
 
 def read(stream: IO[bytes], limits: Limits) -> Snapshot:
@@ -41,11 +27,10 @@ class _Player:
 
     def __init__(self, limits: Limits) -> None:
         self._limits = limits
-        self._table = LocationTable(limits.nodes)
-        self._tree = CallTree(MAX_DEPTH, limits.nodes + 1, EventLog(DEFAULT_EVENTS))
-        self._annotations = Annotations(self._table, "ns", 10**9, timeline=True)
+        self._replay = Replay()
+        self._unit, self._rate, self._lines = "ns", 10**9, 0
         self._tracks: dict[int | str, Track] = {}
-        self._numbers: dict[tuple[str, str, str], int] = {}
+        self._locations: dict[tuple[str, str, str, int | None, int | None], FrameLocation] = {}
         self._verbs: dict[str, Callable[..., None]] = {
             name.removeprefix("on_"): getattr(self, name) for name in dir(self) if name[:3] == "on_"
         }
@@ -63,14 +48,13 @@ class _Player:
         except TypeError:
             wanted = ", ".join(signature(handler).parameters)
             raise FormatError(f"{verb} takes {wanted}; got {len(arguments)} values") from None
-        self._limits.check("nodes", len(self._tree.nodes))
+        self._limits.check("nodes", len(self._replay.tree))
+        self._lines += 1
+        if self._replay.notices["clock_stepped_back"] > _STEPS_BACK_A_LINE * (self._lines + 10_000):
+            raise FormatError("its vsyncs and marks are behind too many threads, too often")
 
     def snapshot(self) -> Snapshot:
-        """Frames that are still open count up to their own thread's last event."""
-        if still_open := sum(track.depth for track in self._tree.tracks):
-            self._annotations.notices["frames_left_open"] += still_open
-        snapshot = self._annotations.snapshot(Export.of(self._tree.export({}, 0, True, False)))
-        return attrs.evolve(snapshot, started_ms=0, taken_ms=0)
+        return attrs.evolve(self._replay.snapshot(), unit=self._unit, ticks_per_second=self._rate)
 
     def on_clock(self, ticks_per_second: Any, unit: Any = "cycles") -> None:
         if self._timed:
@@ -79,7 +63,7 @@ class _Player:
             raise FormatError("a clock makes from 1 to 1e15 ticks a second")
         if FIXED_RATES.get(_text(unit), ticks_per_second) != ticks_per_second:
             raise FormatError(f"a clock in {unit} makes {FIXED_RATES[unit]} ticks a second")
-        self._annotations = Annotations(self._table, unit, ticks_per_second, timeline=True)
+        self._unit, self._rate = unit, ticks_per_second
 
     def on_thread(self, key: Any, name: Any) -> None:
         if type(key) not in (int, str):
@@ -87,71 +71,69 @@ class _Player:
         if key in self._tracks:
             raise FormatError(f"thread {key!r} is declared twice")
         self._limits.check("threads", len(self._tracks) + 1)
-        number = self._table.thread_name(_text(name))
-        self._tracks[key] = Track(self._tree, number, of_os=False).join()
+        self._tracks[key] = self._replay.new_track(_text(name))
 
     def on_enter(
-        self, key: Any, now: Any, class_name: Any, method: Any, signature: Any = ""
+        self,
+        key: Any,
+        now: Any,
+        class_name: Any,
+        method: Any,
+        signature: Any = "",
+        address: Any = None,
+        bank: Any = None,
     ) -> None:
-        names = _text(class_name), _text(method), _text(signature)
-        if names not in self._numbers:
-            self._numbers[names] = self._table.number(FrameLocation(*names))
-        track = self._charged(key, now)
-        self._limits.check("nodes", track.depth)
-        track.push(self._numbers[names])
+        fields = _text(class_name), _text(method), _text(signature), _whole(address), _whole(bank)
+        if fields not in self._locations:
+            method = method or ("" if fields[3] is None else hex(fields[3]))
+            location = FrameLocation(
+                class_name, method, signature, address=fields[3], bank=fields[4]
+            )
+            self._locations[fields] = location
+        self._replay.enter(self._charged(key, now), self._locations[fields])
 
     def on_exit(self, key: Any, now: Any) -> None:
-        if not self._charged(key, now).pop():
+        if not (track := self._charged(key, now)).stack:
             raise FormatError(f"exit, but thread {key!r} has no open frame")
+        self._replay.exit(track)
 
     def on_sleep(self, key: Any, now: Any) -> None:
-        self._charged(key, now).set_asleep(True)
+        self._replay.set_state(self._charged(key, now), asleep=True)
 
     def on_wake(self, key: Any, now: Any) -> None:
-        self._charged(key, now).set_asleep(False)
+        self._replay.set_state(self._charged(key, now), asleep=False)
 
     def on_pause(self, key: Any, now: Any) -> None:
-        self._charged(key, now).set_paused(True)
+        self._replay.set_state(self._charged(key, now), paused=True)
 
     def on_resume(self, key: Any, now: Any) -> None:
-        self._charged(key, now).set_paused(False)
+        self._replay.set_state(self._charged(key, now), paused=False)
 
     def on_exit_all(self, now: Any) -> None:
-        self._advance(now)
-        self._tree.exit_all()
+        self._replay.exit_all(self._time(now))
 
     def on_mark(self, now: Any, name: Any) -> None:
-        self._annotations.mark(Marker(_text(name), self._advance(now)))
+        self._replay.mark(_text(name), self._time(now))
 
     def on_vsync(self, now: Any) -> None:
-        self._annotations.vsync(self._advance(now), self._tree.first_event or 0)
+        self._replay.vsync(self._time(now))
 
     def _charged(self, key: Any, now: Any) -> Track:
         track = self._tracks.get(key) if type(key) in (int, str) else None
         if track is None:
             raise FormatError(f'thread {key!r:.40} is unknown: put ["thread", key, name] first')
-        track.charge(self._time(now))
-        self._check_range(track.elapsed + abs(track.offset))
+        self._replay.charge(track, self._time(now))
         return track
-
-    def _advance(self, now: Any) -> int:
-        place = self._tree.charge_all(self._time(now))
-        self._check_range(max((t.elapsed + abs(t.offset) for t in self._tree.tracks), default=0))
-        return place
 
     def _time(self, now: Any) -> int:
         if type(now) is float and now.is_integer():
             now = int(now)
         if type(now) is not int:
             raise FormatError(f"a time is a whole number of ticks, not {json.dumps(now):.40}")
-        self._check_range(now)
+        if abs(now) >= TIME_LIMIT:
+            raise FormatError("times must stay below 2**62 ticks")
         self._timed = True
         return now
-
-    @staticmethod
-    def _check_range(time: int) -> None:
-        if abs(time) >= TIME_LIMIT:
-            raise FormatError("times must stay below 2**62 ticks")
 
 
 def _parse(line: str) -> list[Any]:
@@ -170,3 +152,12 @@ def _text(value: Any) -> str:
     if not isinstance(value, str):
         raise FormatError(f"a name is a string, not {json.dumps(value):.40}")
     return value
+
+
+def _whole(value: Any) -> int | None:
+    """An address or a bank. JSON has no hexadecimal, so it may be a string such as "0xC000"."""
+    if isinstance(value, str) and re.fullmatch(r"0[xX][0-9a-fA-F]{1,16}", value):
+        return int(value, 16)
+    if value is None or (type(value) is int and 0 <= value < 1 << 64):
+        return value
+    raise FormatError(f'an address or a bank is as 49152 or "0xC000", not {json.dumps(value):.40}')

@@ -55,7 +55,8 @@ def sites(snapshot: Snapshot) -> list[HotSite]:
         found = sums[location]
         rest = found.setdefault(_EMPTY, [0, 0, 0])
         rest[1] += self_time - sum(figures[1] for figures in found.values())
-        rest[2] += total - sum(figures[2] for figures in found.values())
+        # Past `max_depth` a routine's total may lack calls that its sites have.
+        rest[2] = max(rest[2] + total - sum(figures[2] for figures in found.values()), rest[1])
         rows += [HotSite(location, site, *each) for site, each in found.items() if any(each)]
     return sorted(rows, key=lambda row: (-row.self_time, -row.total_time))
 

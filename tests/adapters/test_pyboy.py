@@ -9,7 +9,6 @@ import pytest
 
 import tracer
 from tests.adapters.bare_machine import calls
-from tests.engines import native_only
 from tests.guests import game_boy_rom
 from tests.support import library, trees
 
@@ -55,7 +54,6 @@ def until_halted(pyboy):
         pyboy.tick(1, False)
 
 
-@native_only
 @pytest.mark.parametrize("cgb", [False, True])
 def test_calls_and_cycles_are_exact_and_the_guest_runs_as_without_us(cgb):
     alone, pyboy = game_boy(cgb=cgb), game_boy(cgb=cgb)
@@ -75,7 +73,6 @@ def test_calls_and_cycles_are_exact_and_the_guest_runs_as_without_us(cgb):
     assert total(profiler.snapshot()) == total(snapshot)
 
 
-@native_only
 def test_an_entry_without_a_label_is_not_named_after_the_routine_before_it():
     pyboy = game_boy()
     profiler, _ = attach(pyboy)
@@ -83,7 +80,6 @@ def test_an_entry_without_a_label_is_not_named_after_the_routine_before_it():
     assert "<outside>>0x100>start>_main" in trees(profiler)["Main"]
 
 
-@native_only
 def test_the_level_load_is_the_worst_frame():
     pyboy, loads = game_boy(frames=STARTED), []
     profiler, cpu = attach(pyboy)
@@ -96,7 +92,6 @@ def test_the_level_load_is_the_worst_frame():
     assert trees(profiler)["Main"]["<outside>"][2] == 0
 
 
-@native_only
 def test_hooks_and_save_states_keep_working():
     pyboy, seen = game_boy(frames=STARTED), []
     until_halted(pyboy)
@@ -116,7 +111,6 @@ def test_hooks_and_save_states_keep_working():
     assert total(snapshot) == 2 * cycles
 
 
-@native_only
 def test_all_five_interrupts_and_a_halt_with_interrupts_off():
     rom = bytearray(game_boy_rom().read_bytes())
     rom[0x40:0x68] = bytes.fromhex("00d9 000000000000") * 5  # nop; reti
@@ -133,7 +127,6 @@ def test_all_five_interrupts_and_a_halt_with_interrupts_off():
     assert state_of(pyboy) == state_of(alone) and not profiler.snapshot().notices
 
 
-@native_only
 def test_what_cannot_be_followed_is_refused(profiler):
     pyboy = game_boy()
     with attach(pyboy)[1], pytest.raises(tracer.TraceError, match="attached already"):
@@ -143,9 +136,3 @@ def test_what_cannot_be_followed_is_refused(profiler):
     with mock.patch.object(tracer.adapters.pyboy, "version", lambda _: "2.6.0"):  # noqa: SIM117
         with pytest.raises(ValueError, match=r"this is 2\.6\.0: pip install pyboy==2\.8\.1"):
             attach(pyboy)
-
-
-@pytest.mark.skipif(tracer.ENGINE == "native", reason="this is about the Python engine")
-def test_the_python_engine_says_that_it_takes_a_compiler():
-    with pytest.raises(tracer.TraceError, match="C compiler"):
-        attach(game_boy())

@@ -5,7 +5,6 @@ import pytest
 import formats
 import tracer
 from tests.adapters.bare_machine import FIRMWARE, calls
-from tests.engines import native_only
 from tests.guests import build, firmware
 from tests.support import library, paths
 
@@ -14,8 +13,8 @@ from tests.support import library, paths
     "options",
     [
         "-Os -static",
-        pytest.param("-O2 -static", marks=native_only),
-        pytest.param("-O2 -pie -fPIE", marks=native_only),
+        "-O2 -static",
+        "-O2 -pie -fPIE",
     ],
 )
 def test_call_counts_equal_the_programs_own(options):

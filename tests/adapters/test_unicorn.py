@@ -12,7 +12,6 @@ from unicorn import arm_const as arm
 import formats
 import tracer
 from tests.adapters.bare_machine import EXIT, FIRMWARE, TARGETS, BareMachine, calls
-from tests.engines import native_only
 from tests.guests import counted, firmware
 from tests.support import figures, paths
 
@@ -148,8 +147,8 @@ def unstack(uc, number, on_return):
     ("target", "options", "report"),
     [
         ("cortex-m3", "-O2", True),
-        pytest.param("cortex-m3", "-Os", False, marks=native_only),
-        pytest.param("cortex-m0", "-Os", True, marks=native_only),
+        ("cortex-m3", "-Os", False),
+        ("cortex-m0", "-Os", True),
     ],
 )
 def test_cortex_m_firmware_with_systick(target, options, raise_systick, report):
@@ -215,7 +214,7 @@ def test_a_snapshot_from_another_thread_is_up_to_date():
 
 
 def test_snapshots_race_with_a_run():
-    depth = 24 if tracer.ENGINE == "native" else 12
+    depth = 24
     machine = BareMachine("x86-64", counted("x86-64", "-O1", depth))
     profiler, _ = machine.attach()
     runner, totals = threading.Thread(target=machine.run), []

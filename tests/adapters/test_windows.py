@@ -45,7 +45,7 @@ def test_the_unicorn_hook_counts_each_instruction():
     assert (spots["main"], spots["leaf"]) == ((1, 3001), (1000, 2000))
 
 
-@pytest.mark.skipif(sys.platform != "win32" or tracer.ENGINE != "native", reason="it is about DLLs")
+@pytest.mark.skipif(sys.platform != "win32", reason="it is about DLLs")
 def test_a_dlls_function_is_named():
     data = os.urandom(1 << 20)
     with tracer.NativeSampler() as sampler:

@@ -21,12 +21,12 @@ from tests.profiles import AWKWARD_NAMES
 from tests.support import FIXTURES, figures, posix_only, run_script
 from tracer import CycleClock, GuestCpu, Profiler
 
-VERSION_1 = FIXTURES / "version-1.guestprof"
-VERSION_2 = FIXTURES / "version-2.guestprof"
+VERSION_1 = FIXTURES / "released/version-1.guestprof"
+VERSION_2 = FIXTURES / "released/version-2.guestprof"
 
 
 def record(profiler, pause=lambda: None):
-    """What fixtures/version-1.guestprof holds."""
+    """What fixtures/released/version-1.guestprof holds."""
     cpu = GuestCpu(profiler, symbols={0x8000: "描画"}, interrupts={1: "NMI"}, bank_of=lambda _: 2)
     for start in range(0, 3000, 1000):
         cpu.call(0x8000, 0xFF, start + 10)
@@ -44,7 +44,7 @@ def record(profiler, pause=lambda: None):
 
 
 def record_with_sites(profiler, pause=lambda: None):
-    """What fixtures/version-2.guestprof holds."""
+    """What fixtures/released/version-2.guestprof holds."""
     record(profiler, pause)
     profiler.at(8, 3010)
     profiler.enter("helper", 3012)
@@ -56,7 +56,13 @@ def record_with_sites(profiler, pause=lambda: None):
 def comparable(snapshot):
     """Where the blocks of a streamed timeline end depends on when it was flushed."""
     timeline = snapshot.timeline
-    rest = attrs.evolve(snapshot, started_ms=0, timeline=attrs.evolve(timeline, blocks=()))
+    # Those releases left a call that had not returned out of the longest.
+    threads = [
+        attrs.evolve(t, max_times=[f.min_time and f.max_time for f in t.walk()])
+        for t in snapshot.threads
+    ]
+    timeline_less_blocks = attrs.evolve(timeline, blocks=())
+    rest = attrs.evolve(snapshot, threads=threads, started_ms=0, timeline=timeline_less_blocks)
     return rest, sorted(timeline.slices())
 
 
@@ -117,7 +123,7 @@ def test_the_capture_has_what_the_buffer_in_memory_dropped(clock, tmp_path):
 def test_events_that_the_writer_fell_behind_on_are_counted(clock, tmp_path):
     with Profiler(clock, timeline=10, capture=tmp_path / "run.guestprof") as profiler:
         work = profiler.trace(clock.advance)
-        with profiler._stream.lock:
+        with profiler._recorder.stream.lock:
             for _ in range(1000):
                 work(1)
     loaded = formats.load(tmp_path / "run.guestprof")
@@ -225,9 +231,9 @@ def test_any_damaged_byte_is_reported(path):
 
 
 def rewritten(parts):
-    writer = chunks.ChunkWriter((stream := io.BytesIO()).write)
+    writer = chunks.ChunkWriter((stream := io.BytesIO()).write, True)
     for kind, data in parts:
-        writer.write(kind, bytes(data), chunks.LZ4)
+        writer.write(kind, bytes(data))
     return io.BytesIO(stream.getvalue())
 
 
@@ -241,6 +247,11 @@ def test_an_unknown_chunk_is_skipped_only_if_it_is_optional():
     assert formats.load(rewritten([head, (b"xtra", b"?"), *rest])) == formats.load(VERSION_2)
     with pytest.raises(FormatError, match="knows no such kind of chunk"):
         formats.load(rewritten([head, (b"XTRA", b"?"), *rest]))
+
+
+def test_a_sealed_file_with_figures_and_no_trees_loads_whole():
+    parts = [part for part in parts_of(VERSION_2) if part[0] != b"TREE"]
+    assert formats.load(rewritten(parts)) == formats.load(VERSION_2)
 
 
 def test_a_streamed_file_cut_anywhere_has_a_tree_that_fits_its_timeline():
@@ -337,7 +348,7 @@ BOMB = """
         packer = zstandard.ZstdCompressor(level=1).compressobj()
         stored = b"".join(packer.compress(bytes(1 << 24)) for _ in range(128)) + packer.flush()
     with open(path, "wb") as file:
-        writer = chunks.ChunkWriter(file.write)
+        writer = chunks.ChunkWriter(file.write, True)
         header = chunks._HEADER.pack(b"HEAD", codec, claimed, len(stored), zlib.crc32(stored))
         file.write(header + chunks._check(writer.offset, header) + stored)
     if sys.argv[4] == "capped":

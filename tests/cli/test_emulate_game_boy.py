@@ -12,10 +12,9 @@ import formats
 from tests.adapters.bare_machine import calls
 from tests.adapters.test_pyboy import COUNTED, STARTED, game_boy, own_counts, state_of, total
 from tests.cli.driver import guestprof, printed, refusal
-from tests.engines import native_only
 from tests.guests import game_boy_rom
 
-pytestmark = [pytest.mark.usefixtures("in_folder"), native_only]
+pytestmark = pytest.mark.usefixtures("in_folder")
 
 
 def emulate(rom, frames, *arguments):

@@ -14,7 +14,7 @@ import pytest
 import formats
 import tracer
 from formats import Limits
-from formats.capture import Follower
+from formats.capture import CaptureTail
 from tests.cli.driver import COMMAND, finish, printed, refusal, start
 from tests.support import FIXTURES
 from tracer.cli.live.options import Options
@@ -79,21 +79,21 @@ def test_only_new_figures_are_read_and_they_sum_to_the_profile(tmp_path):
             return data
 
     def play(calls):
-        goal = follower.whole.calls.total() + calls
+        goal = tail.whole.calls.total() + calls
         for number in range(calls):
             profiler.enter(f"r{number % 7}"), profiler.exit()
         before = file.total
-        while follower.whole.calls.total() < goal:
-            time.sleep(0.02), follower.read()
+        while tail.whole.calls.total() < goal:
+            time.sleep(0.02), tail.read()
         return file.total - before
 
     profiler = tracer.Profiler(capture=(path := tmp_path / "a.guestprof"))
     with Counting(path) as file:
-        follower = Follower(file, Limits())
+        tail = CaptureTail(file, Limits())
         play(50_000)
         assert play(7) < 3000 < path.stat().st_size / 10
-        profiler.close(), follower.read()
-    times = {follower.routines[n]: time for n, time in follower.whole.self_times.items()}
+        profiler.close(), tail.read()
+    times = {tail.routines[n]: time for n, time in tail.whole.self_times.items()}
     assert times == {s.location: s.self_time for s in formats.hot_spots(formats.load(path))}
 
 

@@ -10,7 +10,6 @@ import formats
 import tracer
 from tests.adapters.bare_machine import BareMachine
 from tests.cli.driver import guestprof, printed
-from tests.engines import native_only
 from tests.guests import BARE, build, counted
 from tests.support import FIXTURES, tool
 
@@ -103,7 +102,6 @@ def test_a_helpers_time_is_in_the_line_that_called_it_under_unicorn():
     )
 
 
-@native_only
 def test_the_line_that_calls_the_6502s_helpers_is_on_top():
     debug = "-t sim6502 -O -g -Ln life.lbl -Wl --dbgfile,life.dbg"
     subprocess.run(["cp", FIXTURES / "life.c", "."], check=True)

@@ -1,4 +1,4 @@
-"""Plays scripts of events on a profiler. A script is a list of (step in time, (verb, arguments))."""
+"""Plays scripts on a profiler. A script is a list of (step in time, (verb, arguments))."""
 
 import attrs
 

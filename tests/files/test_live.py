@@ -10,7 +10,6 @@ import warnings
 import pytest
 
 import formats
-import tracer
 from tests.capture.test_capture import wait_for
 from tests.profiles import chain
 from tests.support import posix_only, run_script
@@ -144,8 +143,8 @@ if __name__ == "__main__":
     step(1)
     worker = multiprocessing.get_context("spawn").Process(target=helper)
     worker.start(), worker.join(), step(1)
-    print(worker.exitcode, tracer.ENGINE)
+    print(worker.exitcode)
 """)
     source = "import subprocess, sys; subprocess.run([sys.executable, sys.argv[1]])"
-    assert run_script(source, tmp_path / "app.py") == f"0 {tracer.ENGINE}\n"
+    assert run_script(source, tmp_path / "app.py") == "0\n"
     assert calls(path) == {"abs": 2}

@@ -18,7 +18,6 @@ import pytest
 
 import formats
 import tracer
-from tests.engines import native_only
 from tests.support import PROJECT, run_script, tree
 from tracer import FrameLocation
 
@@ -327,12 +326,11 @@ RECURSION = """
 
 
 def test_recursion_that_works_undecorated_works_decorated():
-    depth = 900 if tracer.ENGINE == "native" else 450
+    depth = 900
     script = f"print(plain({depth}), keyed({depth}), sys.getrecursionlimit(), attempt(plain, 2000))"
     assert run_script(f"{RECURSION}\n    {script}") == f"{depth} {depth} 1000 RecursionError\n"
 
 
-@native_only
 def test_generators_and_coroutines_recurse_as_deep():
     script = """
     print(list(generator(900)))
@@ -358,7 +356,6 @@ def test_a_small_stack_gives_recursion_error_and_no_crash(state):
     assert run_script(RECURSION + script) == "RecursionError 100\n"
 
 
-@native_only
 def test_a_raised_limit_gives_recursion_error_and_no_crash():
     script = """
     sys.setrecursionlimit(10**7)

@@ -139,12 +139,42 @@ def test_calls_past_max_depth_fold_into_deeper(clock):
         profiler.enter(f"f{depth % 7}", depth)
     play(profiler, *range(5000, 10_000))
     (thread,) = profiler.snapshot().threads
-    *kept, deeper = thread.walk()
-    assert (len(kept), deeper.location.method, deeper.calls) == (64, "<deeper>", 5000 - 64)
+    deeper, *folded = list(thread.walk())[64:]
+    assert (deeper.location.method, deeper.self_time, len(folded)) == ("<deeper>", 0, 7)
+    assert sum(frame.calls for frame in folded) == 5000 - 64
     assert sum(frame.self_time for frame in thread.walk()) == thread.total_time == 9999
     assert profiler.snapshot().notices == {"depth_folded": 5000 - 64}
     with pytest.raises(TraceError):
         profiler.exit()
+
+
+@pytest.mark.parametrize("max_depth", [1, 3, 1000])
+def test_hot_spots_and_lines_are_the_same_at_any_max_depth(clock, max_depth):
+    profiler = Profiler(clock, max_depth=max_depth)
+    for name in ["walk"] * 50 + ["print", "format"]:
+        profiler.enter(name), profiler.at(len(name)), clock.advance(10)
+    profiler.unwind(0)
+    snapshot = profiler.snapshot()
+    spots = [("walk", 50, 500, 520), ("print", 1, 10, 20), ("format", 1, 10, 10)]
+    assert [(at.method, *rest) for at, *rest in formats.hot_spots(snapshot)[:3]] == spots
+    assert [line[2:] for line in formats.hot_lines(snapshot)] == [
+        (len(name), *rest) for name, *rest in spots
+    ]
+
+
+def test_a_call_that_is_still_open_may_be_the_longest(profiler):
+    play(profiler, ("f", 0), 10, ("f", 10), ("g", 20))
+    for _ in range(2):
+        f, g = profiler.snapshot(1000).threads[0].walk()
+        assert [(f.min_time, f.max_time), (g.min_time, g.max_time)] == [(10, 990), (None, 980)]
+        profiler.stop(1000)
+
+
+def test_a_routine_that_is_entered_again_has_no_shortest_or_longest_call(profiler):
+    play(profiler, ("task", 0), 10)
+    profiler.reenter("task", 50), profiler.exit(5000)
+    (task,) = profiler.snapshot().threads[0].frames
+    assert (task.calls, task.total_time, task.min_time, task.max_time) == (1, 4960, None, None)
 
 
 def test_new_paths_past_max_nodes_fold_into_other(clock):
@@ -159,7 +189,7 @@ def test_endless_new_names_stop_taking_memory(clock):
     for number in range(70_000):
         play(profiler, (str(number), number), number + 1)
     assert tree(profiler)["<other>"] == (69_990, 69_990, 69_990)
-    assert len(profiler._locations.items) < 66_000
+    assert len(profiler._recorder.locations) < 66_000
 
 
 def test_a_thread_that_is_switched_from_is_paused(profiler):

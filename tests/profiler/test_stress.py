@@ -13,11 +13,8 @@ import pytest
 
 import formats
 import tracer
-from tests.engines import native_only
 from tests.support import run_script, tree, trees
 from tracer import CycleClock, Profiler
-
-NATIVE = tracer.ENGINE == "native"
 
 
 def calls(profiler):
@@ -80,10 +77,10 @@ def repeat(function, times):
 
 
 def test_ten_million_calls_leak_nothing():
-    profiler, rounds = Profiler(), 1_000_000 if NATIVE else 500
+    profiler, rounds = Profiler(), 1_000_000
     key = "".join(["k", "ey"])  # From Python 3.12, None and a literal have no count to lose.
     ten_calls = partial(exercise(profiler), key)
-    counted = key, profiler, profiler._own_thread(), None
+    counted = key, profiler._recorder, profiler._recorder.os_threads.own(), None
     repeat(ten_calls, 100)()
     gc.collect()
     before = sys.getallocatedblocks(), *map(sys.getrefcount, counted)
@@ -98,7 +95,7 @@ def test_ten_million_calls_leak_nothing():
 
 
 def test_ten_thousand_short_threads_leave_only_their_trees():
-    profiler, count = Profiler(), 10_000 if NATIVE else 1000
+    profiler, count = Profiler(), 10_000
     work = profiler.trace(lambda: None)
 
     def one_thread():
@@ -106,9 +103,9 @@ def test_ten_thousand_short_threads_leave_only_their_trees():
         thread.start()
         thread.join()
 
-    assert growth(repeat(one_thread, count), one_thread) < (500 if NATIVE else 1000) * count
+    assert growth(repeat(one_thread, count), one_thread) < 500 * count
     assert len(profiler.snapshot().threads) == calls(profiler)["<lambda>"] == count + 1
-    assert not profiler._os_threads.by_ident
+    assert not profiler._recorder.os_threads.by_ident
 
 
 def test_a_thousand_profilers_made_and_dropped_leave_nothing():
@@ -119,7 +116,7 @@ def test_a_thousand_profilers_made_and_dropped_leave_nothing():
         exercise(profiler)()
         profiler.snapshot()
 
-    assert growth(repeat(one_profiler, 1000 if NATIVE else 300), repeat(one_profiler, 300)) < 20_000
+    assert growth(repeat(one_profiler, 1000), repeat(one_profiler, 300)) < 20_000
     assert not made
 
 
@@ -233,7 +230,7 @@ def test_greenlets(clock, profiler, followed):
 
 
 def test_eight_threads_record_while_another_takes_snapshots():
-    profiler, count = Profiler(timeline=True), 20_000 if NATIVE else 300
+    profiler, count = Profiler(timeline=True), 20_000
     inner = profiler.dispatch("n", name=lambda n: "inner")(lambda n: None)
     outer = profiler.trace(lambda: [inner(n) for n in range(count)])
     threads = [threading.Thread(target=outer) for _ in range(8)]
@@ -319,7 +316,6 @@ def test_our_threads_leave_signals_to_the_program(start, tmp_path):
     assert run_script(source, tmp_path / "run.guestprof") == "set()\nSIGTERM\n"
 
 
-@native_only
 def test_failed_allocation_loses_only_calls_that_it_counts():
     source = """
         import _testcapi, tracer
@@ -345,7 +341,7 @@ def test_failed_allocation_loses_only_calls_that_it_counts():
             snapshot = profiler.snapshot()
             lost = snapshot.notices.get("calls_lost", 0)
             assert sum(snapshot.threads[0].calls) + lost == 2 + 2 * 101
-            assert profiler._own_thread().depth == 0
+            assert profiler._recorder.os_threads.own().depth == 0
             losses += lost
         print(losses > 0)
     """

@@ -5,9 +5,9 @@ import dataclasses
 import io
 import os
 import subprocess
-import sys
 import threading
 import time
+import types
 
 import pytest
 
@@ -101,8 +101,6 @@ def test_a_generator_begun_while_stopped_is_recorded_from_the_start(clock, profi
 
 @pytest.mark.parametrize("wrap", [lambda op: op, lambda op: (op,)])
 def test_a_key_that_changes_is_asked_again(profiler, wrap):
-    if wrap(None) and sys.version_info >= (3, 14):
-        pytest.skip("a tuple keeps its first hash from Python 3.14")
     op = dataclasses.make_dataclass("Op", ["name"], unsafe_hash=True)("")
     run, key = profiler.dispatch("key", name=lambda _: op.name)(lambda key: None), wrap(op)
     for op.name in ("lda", "sta", "jmp", "lda"):
@@ -173,3 +171,35 @@ def test_the_duration_of_given_times_begins_with_the_first(clock):
     profiler = Profiler(clock)
     profiler.enter("f", 5000), profiler.exit(5100)
     assert (profiler.snapshot().duration, profiler.snapshot(5400).duration) == (100, 400)
+
+
+class Slotted:
+    __slots__ = ("name",)
+
+
+@pytest.mark.parametrize(
+    "key",
+    [
+        {},
+        [0],
+        bytearray(1),
+        Slotted(),
+        types.SimpleNamespace(),
+        type("Plain", (), {})(),
+        dataclasses.make_dataclass("Frame", ["name"])(""),
+    ],
+    ids=lambda key: type(key).__name__,
+)
+def test_a_key_that_is_reused_with_new_contents_gets_its_new_name(profiler, key):
+    has_items, asked = hasattr(key, "__setitem__"), []
+
+    def name(key):
+        asked.append(key[0] if has_items else key.name)
+        return str(asked[-1])
+
+    run = profiler.dispatch("key", name=name)(lambda key: None)
+    for number in (1, 2, 2, 2, 3, 1):
+        key.__setitem__(0, number) if has_items else setattr(key, "name", number)
+        run(key)
+    assert tree(profiler) == {"1": (2, 0, 0), "2": (3, 0, 0), "3": (1, 0, 0)}
+    assert asked == [1, 2, 3, 1] or type(key) is bytearray

@@ -298,8 +298,6 @@ def test_no_use_from_python_crashes_the_process(tmp_path):
         (small := threading.Thread(target=nest)).start(), small.join(), gc.collect()
         print("survived")
     """
-    if tracer.ENGINE != "native":
-        pytest.skip("this is about the C engine")
     done = subprocess.run(
         [sys.executable, "-X", "faulthandler", "-c", dedent(source)],
         capture_output=True,

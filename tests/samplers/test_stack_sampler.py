@@ -276,14 +276,13 @@ def test_memory_follows_distinct_stacks_not_time(source):
 
 
 def test_past_the_caps_time_is_kept(monkeypatch):
-    monkeypatch.setattr(aggregator, "MAX_NODES", 0)
+    monkeypatch.setattr("tracer.samplers.stacks.frames.MAX_NODES", 0)
     monkeypatch.setattr(aggregator, "MAX_PENDING", 0)
-    monkeypatch.setattr(aggregator, "MOST_SITES", 0)
     monkeypatch.setattr(at_boundary, "_CACHED_POSITIONS", 0)
     with StackSampler() as sampler:
         sample(sampler)
     assert paths(main_tree(sampler))["<other>"].calls == sampler.overview().taken
-    assert sampler.snapshot().notices["stacks_folded"] >= sampler.overview().taken
+    assert sampler.snapshot().notices["nodes_folded"] >= sampler.overview().taken
 
 
 def test_two_samplers_leave_no_hook_and_no_setting_behind():

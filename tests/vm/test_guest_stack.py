@@ -13,7 +13,6 @@ from hypothesis import strategies as st
 
 import formats
 import tracer
-from tests.engines import tracer_on
 from tests.support import figures, tree, trees
 from tracer import GuestStack, Site
 
@@ -207,9 +206,9 @@ MOVES = st.one_of(
 )
 
 
-def play(package, script, linked, **options):
-    profiler = package.Profiler(clock := package.CycleClock(1), timeline=True)
-    stack = package.GuestStack(profiler, "func", parent="back" if linked else None, **options)
+def play(script, linked, **options):
+    profiler = tracer.Profiler(clock := tracer.CycleClock(1), timeline=True)
+    stack = tracer.GuestStack(profiler, "func", parent="back" if linked else None, **options)
     frames, closed, expected = [], [], collections.Counter()
     for verb, value in script:
         if verb == "push" or (verb == "resume" and closed):
@@ -224,16 +223,36 @@ def play(package, script, linked, **options):
         stack.sync((frames[-1] if frames else None) if linked else frames)
         clock.advance(1)
         expected[">".join(frame.func for frame in frames)] += 1
-    del expected[""]
     return attrs.evolve(profiler.snapshot(), started_ms=0), expected
 
 
+def test_steps_with_no_guest_frame_belong_to_the_top_level(profiler, clock):
+    stack = []
+
+    @GuestStack(profiler, "[0]").follow(lambda op: stack, "op")
+    def step(op):
+        clock.advance(10)
+        stack.append(("sub",)) if op == "gosub" else stack.pop() if op == "return" else None
+
+    for op in ["nop"] * 5 + ["gosub", "nop", "return", "nop"]:
+        clock.advance(1)  # The VM's loop, between steps.
+        step(op)
+    clock.advance(1000)  # The host, after the guest has ended.
+    assert tree(profiler) == {"<top level>": (1, 98, 76), "<top level>>sub": (1, 22, 22)}
+    hits = {
+        row.site.instruction: row.hits
+        for row in formats.sites(profiler.snapshot())
+        if row.hits and row.location.method != "sub"
+    }
+    assert hits == {"nop": 6, "gosub": 1}
+
+
 @given(st.lists(MOVES, max_size=40), st.booleans(), st.sampled_from([{}, {"position": "line"}]))
-def test_the_engines_agree_and_each_tick_goes_to_the_guests_stack(script, linked, options):
-    (native, expected), (python, _) = (
-        play(tracer_on(engine), script, linked, **options) for engine in ("native", "python")
-    )
-    assert native == python
+def test_each_tick_goes_to_the_guests_stack(script, linked, options):
+    snapshot, expected = play(script, linked, **options)
     if not {"stop", "clear"} & {verb for verb, _ in script}:
-        found = [figures(thread) for thread in native.threads] or [{}]
-        assert {path: own for path, (_, _, own) in found[0].items() if own} == expected
+        found = [figures(thread) for thread in snapshot.threads] or [{}]
+        ours = collections.Counter()
+        for path, (_, _, own) in found[0].items():
+            ours[path.removeprefix("<top level>").removeprefix(">")] += own
+        assert ours.pop("", 0) <= expected.pop("", 0) and +ours == expected

@@ -1,11 +1,11 @@
-"""What every adapter does: lend the profiler a clock, patch the emulator, and undo both."""
+"""What every adapter does: give the profiler a clock, patch the emulator, and undo both."""
 
 from collections.abc import Callable
 from contextlib import ExitStack
 from typing import Any, Self
 
 from tracer.cpu import GuestCpu
-from tracer.profiler import Internals, Profiler
+from tracer.profiler import Profiler, recorder_of
 
 _INHERITED = object()
 
@@ -17,12 +17,12 @@ class AttachedCpu(GuestCpu):
     """
 
     def __init__(self, profiler: Profiler, ticks: Callable[[], int], **options: Any) -> None:
-        internals = Internals(profiler)
+        recorder = recorder_of(profiler)
         self.__undo = ExitStack()
-        self.__ticks = ticks if internals.clock else None
+        self.__ticks = ticks if recorder.guest_clock else None
         self.__patched: list[tuple[object, dict[str, Any]]] = []
         super().__init__(profiler, **{"now": self.now(), **options})
-        self.on_detach(internals.lend_clock(ticks))
+        self.on_detach(recorder.poll_clock(ticks))
 
     def __enter__(self) -> Self:
         return self

@@ -1,16 +1,15 @@
-"""A guest CPU. Its events are the engine's own methods, so no Python frame is in their way."""
+"""A guest CPU. Its events are C methods, so no Python frame is in their way."""
 
 from collections.abc import Callable, Mapping, Sequence
 from operator import index
 
 from tracer import engine
 from tracer.architectures import Architecture, find_architecture
-from tracer.cpu.guide import Guide, UnreadableCode
-from tracer.profiler import Internals, Profiler
+from tracer.cpu.resolver import Resolver, UnreadableCode
+from tracer.profiler import Profiler, recorder_of
 from tracer.symbols import Symbols
 
 OUTSIDE = "<outside>"
-_WIDEST_WRAP = 61
 
 
 class GuestCpu(engine.GuestEvents):
@@ -50,25 +49,30 @@ class GuestCpu(engine.GuestEvents):
         if sp_bits is not None and sp_bits not in range(2, 65):
             raise ValueError(f"sp_bits must be from 2 to 64, not {sp_bits!r}")
         sp_bits = sp_bits or (architecture.sp_bits if architecture else None)
-        self.__internals = internals = Internals(profiler)
+        self.__recorder = recorder = recorder_of(profiler)
         self.__read, self.__bank_of = read, bank_of
         self.__address_mask = (1 << architecture.address_bits) - 1 if architecture else 0
         symbols = Symbols(symbols) if isinstance(symbols, Mapping) else symbols
-        guide = Guide(internals, symbols, interrupts or {}, architecture, self._read_code, sites)
-        self._symbols, self.__guide = symbols, guide
+        resolver = Resolver(
+            recorder, symbols, interrupts or {}, architecture, self._read_code, sites
+        )
+        self._symbols, self.__resolver = symbols, resolver
         if entry is None or isinstance(entry, str):
-            outermost = internals.number(entry or OUTSIDE), 0, 0
+            outermost = recorder.number(entry or OUTSIDE), 0, 0
         else:
             entry = index(entry) & ~(architecture.mode_bit if architecture else 0)
             bank = self.__bank(entry) if bank_of else None
-            outermost = guide.callee(entry, bank), *guide.holder(entry, bank, True)[1:]
+            outermost = (
+                resolver.callee(entry, bank),
+                *resolver.enclosing_function(entry, bank, True)[1:],
+            )
         self.__tasks = {name: profiler.measure_thread(name)}
         self._set_up(
-            profiler,
-            guide,
+            recorder,
+            resolver.methods(),
             self.__tasks[name],
             outermost,
-            (1 << sp_bits) - 1 if sp_bits and sp_bits < _WIDEST_WRAP else 0,
+            sp_bits or 0,
             self.__bank if bank_of else None,
             read,
             architecture is not None,
@@ -77,17 +81,17 @@ class GuestCpu(engine.GuestEvents):
             architecture.mode_bit if architecture else 0,
             architecture.opcode_size if architecture else 0,
         )
-        if internals.clock or now is not None:
+        if recorder.guest_clock or now is not None:
             engine.GuestEvents.resume(self, now)
 
     def switch_task(self, name: str, now: int | None = None) -> None:
         """Changes to another stack, with a thread of its own. Inside a handler, it takes effect
         on the return. The first task has the CPU's name."""
-        internals, name = self.__internals, str(name)
+        recorder, name = self.__recorder, str(name)
         if name not in self.__tasks:
             self._count_executed()  # Threads are listed in the order that the guest came to them.
-            self.__tasks[name] = internals.profiler.measure_thread(name)
-        self._switch(self.__tasks[name], internals.number(OUTSIDE), now)
+            self.__tasks[name] = recorder.measure_thread(name)
+        self._switch(self.__tasks[name], recorder.number(OUTSIDE), now)
 
     def reset(self, now: int | None = None, restart_at: int | None = None) -> None:
         """Closes every frame, for a reset or a loaded save state.
@@ -97,9 +101,9 @@ class GuestCpu(engine.GuestEvents):
         self._close_all(False, now)
         try:
             if restart_at is not None:
-                self.__internals.set_clock(now, restart_at)
+                self.__recorder.set_clock(now, restart_at)
         except (TypeError, OverflowError) as error:
-            self.__guide.failed(error, True)
+            self.__resolver.failed(error, True)
 
     def _read_code(self, address: int, count: int) -> Sequence[int]:
         """A decoder may ask for more than there is."""
@@ -119,6 +123,6 @@ class GuestCpu(engine.GuestEvents):
             bank = self.__bank_of(address)
             return None if bank is None else index(bank)
         except Exception as error:
-            if not self.__internals.excuse("name_failed", error):
+            if not self.__recorder.record_callback_error("name_failed", error):
                 raise
             return None

@@ -1,22 +1,53 @@
-"""All that runs at every event, twice: in C, and in Python. __init__.pyi is the interface of both.
+"""The binding of tracer/lib to Python, with the wrappers that stand around a program's functions.
 
-core/ is the accounting, in C without Python. binding/ joins it to Python, and system/ to the clock
-and the threads of the OS. twin/ is the Python engine.
+binding/ converts arguments, and system/ reads the clock and knows the threads of the OS.
 """
 
 from tracer.engine import keys, unpatched
-from tracer.engine.choice import choose_engine
-from tracer.engine.errors import TraceError, is_interruption
-from tracer.engine.flow import Decoded, Flow
+from tracer.engine.errors import is_interruption
+from tracer.engine.flow import CodeResolver, Decoded, Flow
 from tracer.engine.forwarding import Forwarding
+from tracer.engine.native import (
+    Awaitable,
+    Call,
+    Coroutine,
+    CycleTimer,
+    Generator,
+    GuestEvents,
+    Hooks,
+    ProfiledThread,
+    Py65Tap,
+    PyBoyTap,
+    Recorder,
+    StackMirror,
+    Suspension,
+    Ticks,
+    TraceError,
+    traced,
+)
 
-ENGINE = choose_engine()
-
-if ENGINE == "native":
-    from tracer.engine.native import *
-else:
-    from tracer.engine.twin import *
-
-# A thread's own attributes are public, so the layers above read one through these.
-open_locations = ProfiledThread._open_locations
-elapsed = ProfiledThread._elapsed.__get__
+__all__ = [
+    "Awaitable",
+    "Call",
+    "CodeResolver",
+    "Coroutine",
+    "CycleTimer",
+    "Decoded",
+    "Flow",
+    "Forwarding",
+    "Generator",
+    "GuestEvents",
+    "Hooks",
+    "ProfiledThread",
+    "Py65Tap",
+    "PyBoyTap",
+    "Recorder",
+    "StackMirror",
+    "Suspension",
+    "Ticks",
+    "TraceError",
+    "is_interruption",
+    "keys",
+    "traced",
+    "unpatched",
+]

@@ -1,4 +1,4 @@
-"""Our own exception, and the test that keeps us from swallowing the program's."""
+"""The test that keeps us from swallowing the program's."""
 
 import inspect
 import signal
@@ -17,10 +17,6 @@ _TRACE_EVENTS = (
     "c_return",
     "c_exception",
 )
-
-
-class TraceError(RuntimeError):
-    """The hooks were misused, as by an exit with no frame open."""
 
 
 def is_interruption(error: BaseException) -> bool:

@@ -1,4 +1,4 @@
-"""Guest code, as the engines are told of it."""
+"""Guest code, as the recorder learns of it."""
 
 from collections.abc import Sequence
 from enum import IntEnum
@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Protocol
 
 
 class Flow(IntEnum):
-    """Where a guest's instruction leads. core/guest/follower.h has the same numbers."""
+    """Where a guest's instruction leads. tracer/lib/cpu/tracker.h has the same numbers."""
 
     NEXT = 0
     JUMP = 1
@@ -20,7 +20,7 @@ class Flow(IntEnum):
 
 
 class Decoded(NamedTuple):
-    """Instructions that run one after another. The C engine reads the fields in this order."""
+    """Instructions that run one after another. The binding reads the fields in this order."""
 
     size: int
     next: int
@@ -40,13 +40,15 @@ class Decoded(NamedTuple):
     """The offset and the site number of each."""
 
 
-class Guide(Protocol):
-    """What an engine asks about a guest, each time that it meets something new."""
+class CodeResolver(Protocol):
+    """Answers the binding's questions about a guest. guest.h has its methods in this order."""
 
-    def holder(self, address: int, bank: int | None, told: bool, /) -> tuple[int, int, int]:
+    def enclosing_function(
+        self, address: int, bank: int | None, has_bank_info: bool, /
+    ) -> tuple[int, int, int]:
         """The location, start and end of the routine around `address`. Zeros if there is none.
 
-        `told` is whether the emulator has said anything of banks.
+        `has_bank_info` is whether the emulator has said anything of banks.
         """
 
     def callee(self, address: int, bank: int | None, /) -> int:

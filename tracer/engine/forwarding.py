@@ -32,12 +32,6 @@ class Forwarding:
         return self._inner.__class__
 
 
-def hide_own_frame(error: BaseException) -> None:
-    """Takes the frame that caught `error` out of its traceback. A bare `raise` leaves it out."""
-    if error.__traceback__:
-        error.__traceback__ = error.__traceback__.tb_next
-
-
 def set_attribute(wrapper: Any, inner: Any, name: str, *value: object) -> None:
     """Sets it, or without a `value` deletes it, where reading it will look."""
     own = vars(wrapper)
@@ -53,8 +47,8 @@ def set_attribute(wrapper: Any, inner: Any, name: str, *value: object) -> None:
 
 def copied(wrapper: Any, inner: Any, again: Callable[[Any], Any], *memo: Any) -> Any:
     """A deep copy, with a `memo`. It records to the same profiler, and calls a copy of `inner`."""
-    twin = copy.deepcopy(inner, *memo) if memo else copy.copy(inner)
-    return wrapper if twin is inner else again(twin)
+    duplicate = copy.deepcopy(inner, *memo) if memo else copy.copy(inner)
+    return wrapper if duplicate is inner else again(duplicate)
 
 
 def reduced(wrapper: Any, inner: Any) -> object:

@@ -6,6 +6,7 @@ import inspect
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from enum import Enum
+from itertools import count
 from types import CodeType
 from typing import Any, NamedTuple, TypeAlias
 
@@ -54,6 +55,21 @@ class Argument(NamedTuple):
         return self._replace(position=min(self.position + 1, _NOWHERE))
 
 
+NEVER, WITH_CONTENTS, AT_ANY_TIME = range(3)
+"""When a value of a key may come to need another number."""
+
+
+class Entry(NamedTuple):
+    """What is known of one value of a key."""
+
+    number: int
+    serial: int
+    """It tells values with one number apart. It fits 31 bits, and is never 0."""
+    changes: int
+    value: object
+    """The entry keeps it alive, so that no other value can take over its id."""
+
+
 class Plan(NamedTuple):
     """What a decorated function records."""
 
@@ -64,8 +80,8 @@ class Plan(NamedTuple):
     """The routine, the site or the guest's frames."""
     second: Argument | None = None
     """DISPATCH's `resumed`, or FOLLOW's instruction."""
-    number: Callable[[object], int] | None = None
-    """Gives the number of a key's location or site, as `cached` does."""
+    number: Callable[[object], Entry] | None = None
+    """Returns the number of a key's location or site."""
     stack: Any = None
 
 
@@ -139,16 +155,16 @@ def in_call(function: Callable[..., object], key: Key | None) -> Argument | None
     )
 
 
-def cached(number: Callable[[Any], int]) -> Callable[[object], int]:
+def cached(number: Callable[[Any], int]) -> Callable[[object], Entry]:
     """Caches by type and equality, and unhashable values by identity.
 
-    The C engine has a cache by identity in front. A value that may come to equal others is kept out
-    of that: its number is given as the complement, which is negative.
+    The binding has a cache by identity in front. It comes back with the same object only if that
+    has changed, or if its own cache was full.
     """
-    # Each entry keeps its value alive, so that no other value can take over its id.
-    cache: dict[object, tuple[int, object]] = {}
+    cache: dict[object, Entry] = {}
+    serials = count()
 
-    def cached_number(value: object) -> int:
+    def look_up(value: object) -> Entry:
         key: object = (type(value), value)
         try:
             entry = cache.get(key)
@@ -156,29 +172,38 @@ def cached(number: Callable[[Any], int]) -> Callable[[object], int]:
             if is_interruption(error):
                 raise
             entry = cache.get(key := id(value))
-        if entry is None:
+        if entry is None or (entry.changes and entry.value is value):
             found = number(value)
-            entry = found if isinstance(key, int) or _stays_equal(value) else ~found, value
+            if entry is None or entry.number != found:
+                changes = WITH_CONTENTS if isinstance(key, int) else _changes(value)
+                entry = Entry(found, next(serials) % (1 << 30) + 1, changes, value)
             if len(cache) >= CACHE_SIZE:
                 cache.clear()
             cache[key] = entry
-        return entry[0]
+        return entry
 
-    return cached_number
-
-
-def plain(number: int) -> int:
-    """Undoes the complement that `cached` may give."""
-    return max(number, ~number)
+    return look_up
 
 
-def _stays_equal(value: Any) -> bool:
+def _is_hashed_by_identity(value: Any) -> bool:
     kind: Any = type(value)
-    by_identity = kind.__hash__ is object.__hash__
-    if isinstance(value, tuple | frozenset):
-        return all(map(_stays_equal, value))
-    if dataclasses.is_dataclass(kind) and not by_identity:
-        fields = (getattr(value, each.name) for each in dataclasses.fields(kind) if each.compare)
-        return bool(value.__dataclass_params__.frozen) and all(map(_stays_equal, fields))
-    constant = str | bytes | int | float | complex | range | Enum | CodeType | FrameLocation | Site
-    return by_identity or isinstance(value, constant) or inspect.isroutine(value)
+    return kind.__hash__ is object.__hash__ or kind.__hash__ is None
+
+
+def _changes(value: Any) -> int:
+    """It is given only hashable values."""
+    parts = value if isinstance(value, tuple | frozenset) else None
+    if dataclasses.is_dataclass(type(value)) and value.__dataclass_params__.frozen:
+        parts = tuple(
+            getattr(value, each.name) for each in dataclasses.fields(value) if each.compare
+        )
+    if parts is not None:  # A part that is hashed by its contents changes the whole.
+        fixed = (_is_hashed_by_identity(part) or not _changes(part) for part in parts)
+        return NEVER if all(fixed) else AT_ANY_TIME
+    return NEVER if isinstance(value, _CONSTANTS) or inspect.isroutine(value) else WITH_CONTENTS
+
+
+_CONSTANTS = (
+    *(str, bytes, int, float, complex, range, type, type(None)),
+    *(Enum, CodeType, FrameLocation, Site),
+)

@@ -2,20 +2,21 @@
 
 from tracer.profiler.background import Alarm, Background
 from tracer.profiler.clock import CycleClock, step_clock
-from tracer.profiler.internals import Internals
-from tracer.profiler.naming import function_location, guest_location, readable
-from tracer.profiler.profiler import Profiler
-from tracer.profiler.streaming import Stream
+from tracer.profiler.naming import TOP_LEVEL, function_location, guest_location, readable
+from tracer.profiler.profiler import Profiler, recorder_of
+from tracer.profiler.recorder import NO_SITE, Recorder
 
 __all__ = [
+    "NO_SITE",
+    "TOP_LEVEL",
     "Alarm",
     "Background",
     "CycleClock",
-    "Internals",
     "Profiler",
-    "Stream",
+    "Recorder",
     "function_location",
     "guest_location",
     "readable",
+    "recorder_of",
     "step_clock",
 ]

@@ -44,10 +44,8 @@ class CycleClock(engine.Ticks):
         self._mask = (1 << bits) - 1 if bits else 0
 
     def __getstate__(self) -> dict[str, Any]:
-        """The same for both engines. The thread that last read the clock stays behind."""
-        state = {name: value for name, value in vars(self).items() if name != "_reader"}
         fields = ("_value", "_mask", "_read", "_per_thread", "_steps")
-        return state | {name: getattr(self, name) for name in fields}
+        return vars(self) | {name: getattr(self, name) for name in fields}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         for name, value in state.items():
@@ -56,7 +54,7 @@ class CycleClock(engine.Ticks):
         self.advance(state.get("_value", 0))
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> str | tuple[Any, ...]:
-        return super().__reduce_ex__(2)  # The older protocols would name the engine's class.
+        return super().__reduce_ex__(2)  # The older protocols would name the C class.
 
     def __repr__(self) -> str:
         return f"CycleClock({self.hz}, unit={self.unit!r})"

@@ -8,7 +8,6 @@ from functools import (
     partial,
     partialmethod,
     singledispatchmethod,
-    update_wrapper,
 )
 from types import FunctionType, MethodType
 from typing import Any, NamedTuple, Self
@@ -72,9 +71,6 @@ def _wrapped(
         )
     wrapper = engine.traced(recorder, target, plan, resumable, binds, again)
     mark = {_MARK: _Mark(id(wrapper), decoration, again)}
-    if type(wrapper) is FunctionType:
-        vars(update_wrapper(wrapper, target)).update(mark)
-        return wrapper
     # A callable object's __dict__ is its state, and a copy of that would go stale.
     own = vars(target) if isinstance(target, FunctionType) else {}
     names = {name: getattr(target, name) for name in WRAPPER_ASSIGNMENTS if hasattr(target, name)}

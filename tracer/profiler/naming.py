@@ -13,6 +13,8 @@ from formats import FrameLocation
 from formats.model import source_place
 
 ANONYMOUS = "<anonymous>"
+TOP_LEVEL = "<top level>"
+"""The frame of what a VM runs outside all of its guest's routines."""
 
 
 def function_location(module: str, qualname: str, code: CodeType | None) -> FrameLocation:

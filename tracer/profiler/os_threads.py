@@ -9,7 +9,7 @@ from typing import Any
 
 from tracer import engine
 from tracer.engine.unpatched import local, threads
-from tracer.profiler.greenlets import Greenlets
+from tracer.profiler.switches import Greenlets, Tasks
 
 
 class OsThreads:
@@ -17,10 +17,9 @@ class OsThreads:
         self,
         recorder: engine.Recorder,
         new_thread: Callable[[str, engine.ProfiledThread | None], engine.ProfiledThread],
-        end_thread: Callable[[engine.ProfiledThread, bool], None],
     ) -> None:
         """`new_thread` takes a name, and the thread whose tree it is to share, if any."""
-        self._recorder, self._new_thread, self._end_thread = recorder, new_thread, end_thread
+        self._recorder, self._new_thread = recorder, new_thread
         self._local = local()
         self.by_ident: dict[int, engine.ProfiledThread] = {}
         self._foreign: dict[tuple[int, int], engine.ProfiledThread] = {}
@@ -33,15 +32,19 @@ class OsThreads:
             # A signal handler may have come this way meanwhile. Then its thread is the one.
             lifetime = self._local.__dict__.setdefault("lifetime", self._adopt())
             self.by_ident[lifetime.ident] = lifetime.thread
-            self.follow_greenlets()
+            self.follow_switches()
         return lifetime.thread
 
-    def follow_greenlets(self) -> None:
-        """Call it now and then, since gevent may be imported at any time."""
-        lifetime = self._local.__dict__.get("lifetime") if "gevent" in sys.modules else None
-        if lifetime and not lifetime.greenlets:
+    def follow_switches(self) -> None:
+        """Call it now and then, since greenlet and asyncio may be imported at any time."""
+        lifetime = self._local.__dict__.get("lifetime")
+        if lifetime is None:
+            return
+        if not lifetime.greenlets and hasattr(sys.modules.get("greenlet"), "settrace"):
             own = lifetime.thread
             lifetime.greenlets = Greenlets(self._recorder, lambda: self._new_thread(own.name, own))
+        if not lifetime.tasks and hasattr(sys.modules.get("asyncio"), "current_task"):
+            lifetime.tasks = Tasks(self._recorder)
 
     def _adopt(self) -> "_Lifetime":
         ids = threads.get_ident(), threads.get_native_id()
@@ -59,12 +62,12 @@ class OsThreads:
         if self.by_ident.get(lifetime.ident) is lifetime.thread:
             del self.by_ident[lifetime.ident]
         for stack in lifetime.greenlets.stacks if lifetime.greenlets else ():
-            self._end_thread(stack, True)
-        self._end_thread(lifetime.thread, lifetime.for_good)
+            self._recorder.end_thread(stack, True)
+        self._recorder.end_thread(lifetime.thread, lifetime.for_good)
 
     def after_fork(self) -> None:
         for ident in self.by_ident.keys() - {threads.get_ident()}:
-            self._end_thread(self.by_ident.pop(ident), True)
+            self._recorder.end_thread(self.by_ident.pop(ident), True)
         self._foreign.clear()
         if lifetime := self._local.__dict__.get("lifetime"):
             lifetime.pid = os.getpid()
@@ -77,6 +80,7 @@ class _Lifetime:
         self.thread, self.ident, self.pid = thread, threads.get_ident(), os.getpid()
         self.for_good = for_good
         self.greenlets: Greenlets | None = None
+        self.tasks: Tasks | None = None
         self._owner = weakref.ref(owner)
 
     def __del__(self, finalizing: Callable[[], bool] = sys.is_finalizing) -> None:

@@ -14,7 +14,7 @@ from formats import Snapshot
 from formats.files import CaptureBusy
 from formats.text import dump, print_lines
 from tracer.console import complain
-from tracer.profiler import CycleClock, Internals, Profiler
+from tracer.profiler import CycleClock, Profiler, recorder_of
 from tracer.recording.outputs import Output, save_all
 from tracer.samplers import ProgramSampler
 
@@ -86,10 +86,10 @@ class Recording:
         """
         if failure and not self._failure:
             self._failure = failure
-            Internals(self.profiler).count("run_failed", example=failure)
+            recorder_of(self.profiler).count("run_failed", example=failure)
         keep_empty = not self._streamed  # A child's capture also tells that it was recorded.
         problem = self._sampler.close(keep_empty) if self._sampler else None
-        problem = Internals(self.profiler).close(keep_empty) or problem
+        problem = recorder_of(self.profiler).close(keep_empty) or problem
         if problem and self._streamed and "capture_failed" in self.snapshot().notices:
             self._problems.append(problem)
         if self._live:
@@ -147,7 +147,7 @@ class Recording:
         if self._sampler:
             self._sampler.capture(path)
         else:
-            Internals(self.profiler).capture_figures(path)
+            recorder_of(self.profiler).capture(path, timeline=False)
 
 
 def _streams(output: Output) -> bool:

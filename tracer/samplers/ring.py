@@ -65,7 +65,7 @@ class CycleRing(engine.CycleTimer):
         self._armed = False
         self._last = self._next = 0
 
-    def _cross(self, cycle: int) -> None:
+    def _take_due_samples(self, cycle: int) -> None:
         """Handles an `advance` that is not a step forward within the period."""
         cycle = index(cycle)
         if not 0 <= cycle < _NEVER:

@@ -6,8 +6,7 @@ from os import PathLike
 import attrs
 
 from formats import Snapshot
-from formats.recording import Export
-from tracer.profiler import Alarm, Internals, Profiler, Stream
+from tracer.profiler import Alarm, Profiler, recorder_of
 from tracer.samplers.overview import Overview, check_range
 from tracer.samplers.stacks import (
     Aggregator,
@@ -37,9 +36,9 @@ class StackSampler(TimedSampler):
         check_range("rate", rate, 10, 10_000)
         self._period_ns = round(1e9 / rate)
         self._waits = Waits(idle)
-        self._guest = guest = None if profiler is None else Internals(profiler)
+        self._guest = guest = None if profiler is None else recorder_of(profiler)
         self._frames = Frames(guest, self._launchers)
-        self._busy = False
+        self._figures, self._busy = Aggregator(self._frames), False
         super().__init__()
 
     def overview(self) -> Overview:
@@ -78,6 +77,7 @@ class StackSampler(TimedSampler):
 
     def _forget(self) -> None:
         self._catch_up()
+        self._figures.discard()
         self._figures, self._threads = Aggregator(self._frames), Threads()
 
     def _work(self) -> float:
@@ -108,30 +108,25 @@ class ProgramSampler(StackSampler):
 
     def __init__(self, profiler: Profiler | None, launchers: Container[str]) -> None:
         self._launchers = launchers
-        self._stream: Stream | None = None
         self.has_begun: Callable[[], bool] = lambda: True
         """Until the program has, the capture gets nothing, so that an old file stays."""
         super().__init__(profiler=profiler)
 
     def capture(self, path: str | PathLike[str]) -> None:
         """Writes the figures to this file as they change."""
-        self._stream = Stream(path, self._news)
-        self._stream.start(self._figures.annotations)
+        self._frames.recorder.capture(path, timeline=False, update=self._update)
 
     def close(self, ended_well: bool) -> str | None:
-        """As a profiler's: gives what went wrong with the capture."""
+        """Returns what went wrong with the capture, as a profiler's does."""
         self.stop()
-        stream, self._stream = self._stream, None
-        return stream.seal(keep_empty=ended_well) if stream else None
+        return self._frames.recorder.seal(keep_empty=ended_well)
 
-    def _news(self, whole: bool) -> tuple[Export, int]:
+    def _update(self) -> None:
         with self._lock:
-            missed, elapsed = self.overview().missed, self._elapsed_ns()
-            figures = self._figures if self.has_begun() else Aggregator(self._frames)
-            return figures.news(whole, elapsed, missed), elapsed
+            missed = self.overview().missed
+            if self.has_begun():
+                self._figures.update(self._elapsed_ns(), missed)
 
     def _after_fork(self) -> None:
-        if self._stream:
-            self._stream.abandon()
-            self._stream = None
+        self._frames.recorder.after_fork()
         super()._after_fork()

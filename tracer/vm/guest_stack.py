@@ -1,6 +1,6 @@
-"""GuestStack. The engine compares the frames; this names their keys and positions."""
+"""GuestStack. The binding compares the frames; this names their keys and positions."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from enum import Enum, EnumType
 from itertools import count
 from typing import Any, Self, TypeVar
@@ -9,15 +9,15 @@ import attrs
 
 from formats import FrameLocation, Site
 from tracer import engine
-from tracer.engine.keys import FOLLOW, Plan, cached, check_keys, in_call, in_frame, plain
-from tracer.profiler import Internals, Profiler, guest_location, readable
+from tracer.engine.keys import FOLLOW, Plan, cached, check_keys, in_call, in_frame
+from tracer.profiler import TOP_LEVEL, Profiler, guest_location, readable, recorder_of
 
 Function = TypeVar("Function")
 
-_MOST_PLACES = 1 << 18
+_MOST_SITES = 1 << 18
 
 
-class GuestStack(engine.StackFollower):
+class GuestStack(engine.StackMirror):
     """Works out calls, returns, exceptions, tail calls and coroutines from a VM's own frames.
 
     `key`, `resumed` and `position` are paths on a guest frame, or functions of it. `key` tells its
@@ -38,19 +38,16 @@ class GuestStack(engine.StackFollower):
         check_keys(key, parent, resumed, position, name=name, site=site)
         if site and position is None:
             raise ValueError("site is given a position, so give that too")
-        self._internals = internals = Internals(profiler)
-        internals.sites.counts_steps |= position is not None and site is None
+        self._recorder = recorder = recorder_of(profiler)
+        recorder.counts_steps |= position is not None and site is None
         self._site = site
-        self._places: dict[tuple[int, object], Site] = {}
-        describe, serials = name or guest_location, _serials()
-        self._value_number = cached(lambda _: next(serials))
-        key_number = cached(
-            lambda key: internals.number(readable(describe(key))) | next(serials) << 32
-        )
+        self._sites: dict[tuple[int, object], Site] = {}
+        describe, numbers = name or guest_location, count(1)
+        self._value_number = cached(lambda _: next(numbers))
+        key_number = cached(lambda key: recorder.number(readable(describe(key))))
         paths = in_frame(key), in_frame(parent), in_frame(resumed), in_frame(position)
-        super().__init__(
-            profiler, *paths, key_number, self._value_number, self._site_number, EnumType
-        )
+        callbacks = key_number, self._value_number, self._site_number
+        super().__init__(recorder, *paths, *callbacks, EnumType, recorder.number(TOP_LEVEL))
 
     def __deepcopy__(self, memo: object) -> Self:
         return self
@@ -69,37 +66,27 @@ class GuestStack(engine.StackFollower):
         def plan(step: Any) -> Plan:
             return Plan(FOLLOW, 0, in_call(step, frames), in_call(step, instruction), None, self)
 
-        return lambda step: self._internals.decorate(step, plan)
+        return lambda step: self._recorder.decorate(step, plan)
 
     def _site_number(self, serial: int, key: Any, position: Any, instruction: Any) -> int:
         known = (
             serial,
-            position if type(position) is int else (plain(self._value_number(position)),),
+            position if type(position) is int else (self._value_number(position).number,),
         )
-        if known not in self._places:
-            if len(self._places) >= _MOST_PLACES:
-                self._places.clear()
-            self._places[known] = self._place(key, position) if serial else Site()
-        site = self._places[known]
+        if known not in self._sites:
+            if len(self._sites) >= _MOST_SITES:
+                self._sites.clear()
+            self._sites[known] = self._site_of(key, position) if serial else Site()
+        site = self._sites[known]
         if instruction is not None:
             text = instruction.name if isinstance(instruction, Enum) else str(instruction)
             site = attrs.evolve(site, instruction=text)
-        return self._internals.sites.number(site)
+        return self._recorder.site_number(site)
 
-    def _place(self, key: Any, position: Any) -> Site:
+    def _site_of(self, key: Any, position: Any) -> Site:
         if self._site is None or position is None:
             return position if isinstance(position, Site) else Site(position)
         found = self._site(key, position)
         site = found if isinstance(found, Site) else Site(found)
         is_offset = isinstance(position, int) and site.address is None
         return attrs.evolve(site, address=position) if is_offset else site
-
-    @staticmethod
-    def _sweep(closed: dict[int, Any]) -> None:
-        for gone in [number for number, (frame, *_) in closed.copy().items() if frame() is None]:
-            closed.pop(gone, None)
-
-
-def _serials() -> Iterator[int]:
-    """They fit 31 bits, and 0 is none."""
-    return map((1).__add__, map(((1 << 30) - 1).__and__, count()))

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from formats import Limits
-from formats.capture import FIRST_CHUNK, Follower, Sums
+from formats.capture import FIRST_CHUNK, CaptureTail, Sums
 from formats.files import is_locked, live_draft, lock
 from formats.text import LiveReport
 from tracer.cli.live.options import Options
@@ -20,7 +20,7 @@ class Watch:
     def __init__(self, path: str, options: Options, limits: Limits) -> None:
         self._path, self._options, self._limits = Path(os.path.realpath(path)), options, limits
         self._file: BinaryIO | None = None
-        self.reader: Follower | None = None
+        self.reader: CaptureTail | None = None
         self.ended = False
 
     def refresh(self) -> None:
@@ -33,7 +33,7 @@ class Watch:
             return
         abandoned = not self._has_writer(self._file)
         if not self.reader and (abandoned or os.fstat(self._file.fileno()).st_size > FIRST_CHUNK):
-            self.reader = Follower(self._file, self._limits)
+            self.reader = CaptureTail(self._file, self._limits)
             self._recent, self._batches = Sums(Counter(), Counter()), deque[tuple[float, Sums]]()
             self._since = self._changed = time.monotonic()
             self.reader.read()
@@ -68,7 +68,7 @@ class Watch:
         hot = report.hot_routines(span, *sums, reader.routines, top)
         return [*report.title(name, self._state(reader)), *hot, *below]
 
-    def _state(self, reader: Follower) -> str:
+    def _state(self, reader: CaptureTail) -> str:
         if self.ended:
             return "ended" if reader.sealed else "cut short"
         still = time.monotonic() - self._changed

@@ -20,7 +20,7 @@ from tracer.emulators.bare_metal.program import Program
 from tracer.emulators.bare_metal.trials import way_out
 from tracer.emulators.bare_metal.waits import DeviceWait, Waits
 from tracer.emulators.emulation import Ending, Outcome, Streams, exit_with
-from tracer.profiler import Internals, Profiler
+from tracer.profiler import Profiler, recorder_of
 from tracer.symbols import Symbols
 
 _STRIDE = 10_000_000
@@ -90,7 +90,7 @@ class BareMetal:
         if self._program.core:
             core = Core(cpu, self._registers, self._program, self._names, self._output)
             self._core = self._waits.core = core
-        count = Internals(profiler).count
+        count = recorder_of(profiler).count
         cpu.on_detach(lambda: count("device_accesses", self._devices.absent.total()))
         return cpu
 

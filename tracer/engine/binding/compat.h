@@ -5,7 +5,7 @@
 #include <Python.h>
 #include <structmember.h>
 
-#include "core/platform.h"
+#include "lib/platform.h"
 
 #define METHOD(function) ((PyCFunction)(void (*)(void))(function))
 
@@ -40,7 +40,7 @@ HOT bool plain_int(PyObject *object, int64_t *value)
     return !overflow;
 }
 
-/* The clock behind time.monotonic_ns. */
+/* Reads the clock behind time.monotonic_ns. */
 static inline int64_t monotonic_ns(void)
 {
 #if PY_VERSION_HEX >= 0x030D0000
@@ -52,7 +52,7 @@ static inline int64_t monotonic_ns(void)
 #endif
 }
 
-/* The clock behind time.perf_counter_ns. */
+/* Reads the clock behind time.perf_counter_ns. */
 static inline int64_t counter_ns(void)
 {
 #if PY_VERSION_HEX >= 0x030D0000
@@ -76,7 +76,7 @@ static inline HeldError hold_error(void)
     return held;
 }
 
-/* Clears the pending exception, and gives it. */
+/* Clears the pending exception, and returns it. */
 static inline PyObject *take_exception(void)
 {
     HeldError held = hold_error();
@@ -107,7 +107,7 @@ static inline void release_error(HeldError held)
  * as a generator's throw(), against the recursion limit. Both get their units back for as long as
  * the call lasts. The stack guard keeps that safe.
  */
-HOT void lend_c_depth(int calls)
+HOT void allow_c_depth(int calls)
 {
 #if PY_VERSION_HEX >= 0x030C0000 && PY_VERSION_HEX < 0x030D0000
     PyThreadState_Get()->c_recursion_remaining += 3 * calls;
@@ -116,7 +116,7 @@ HOT void lend_c_depth(int calls)
 #endif
 }
 
-HOT void lend_method_depth(int calls)
+HOT void allow_method_depth(int calls)
 {
 #if PY_VERSION_HEX < 0x030C0000
     PyThreadState_Get()->recursion_remaining += calls;

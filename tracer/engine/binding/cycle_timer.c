@@ -12,7 +12,7 @@ static PyObject *timer_advance(CycleTimer *self, PyObject *cycle)
 {
     int64_t now;
     if (unlikely(!plain_int(cycle, &now) || now < self->last || now >= self->next))
-        return PyObject_CallMethod((PyObject *)self, "_cross", "(O)", cycle);
+        return PyObject_CallMethod((PyObject *)self, "_take_due_samples", "(O)", cycle);
     self->last = now;
     Py_RETURN_NONE;
 }

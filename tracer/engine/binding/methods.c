@@ -1,6 +1,6 @@
 #include "binding/methods.h"
 
-bool parse_any(const char *function, const char *const *names, int required, PyObject *const *args,
+bool parse_slow(const char *function, const char *const *names, int required, PyObject *const *args,
                Py_ssize_t count, PyObject *keywords, PyObject **values)
 {
     int known = 0;

@@ -1,4 +1,4 @@
-/* tracer.engine.native: the engine in C. twin is the same engine in Python.
+/* tracer.engine.native: the recorder's binding to Python.
  *
  * The GIL guards all state. The module does not declare Py_mod_gil, so a free-threaded Python
  * turns its GIL on to import it.
@@ -9,17 +9,17 @@ extern PyTypeObject CycleTimerType, GuestEventsType, Py65TapType, PyBoyTapType;
 
 PyObject *TraceError;
 
-void *core_realloc(void *memory, size_t size)
+void *lib_realloc(void *memory, size_t size)
 {
     return PyMem_RawRealloc(memory, size);
 }
 
-void *core_calloc(size_t count, size_t size)
+void *lib_calloc(size_t count, size_t size)
 {
     return PyMem_RawCalloc(count, size);
 }
 
-void core_free(void *memory)
+void lib_free(void *memory)
 {
     PyMem_RawFree(memory);
 }
@@ -28,23 +28,22 @@ static PyModuleDef definition = {
     PyModuleDef_HEAD_INIT,
     .m_name = "tracer.engine.native",
     .m_size = -1,
-    .m_methods = (PyMethodDef[]){{"traced", traced_new, METH_VARARGS,
-                                   "traced(recorder, function, plan, resumable, binds, again, /)\n--\n\n"}, {0}},
+    .m_methods = (PyMethodDef[]){{"traced", traced_new, METH_VARARGS}, {0}},
 };
 
 PyMODINIT_FUNC PyInit_native(void)
 {
     PyTypeObject *types[] = {
-        &TicksType, &RecorderType, &ThreadType, &ZoneType, &TracedType, &TracedMethodType,
-        &CallType, &GeneratorType, &AwaitableType, &CoroutineType, &StackFollowerType, &ShadowStackType,
+        &TicksType, &RecorderType, &HooksType, &ThreadType, &ZoneType, &TracedType, &TracedMethodType,
+        &SuspensionType, &CallType, &GeneratorType, &AwaitableType, &CoroutineType, &StackMirrorType, &ShadowStackType,
         &GuestEventsType, &Py65TapType, &PyBoyTapType, &CycleTimerType,
     };
-    PyObject *errors = PyImport_ImportModule("tracer.engine.errors");
-    if (!errors)
-        return NULL;
-    TraceError = PyObject_GetAttrString(errors, "TraceError");
-    Py_DECREF(errors);
+    if (!TraceError)
+        TraceError = PyErr_NewExceptionWithDoc("tracer.TraceError", "The hooks were misused, as by an exit with no frame open.",
+                                               PyExc_RuntimeError, NULL);
     PyObject *module = TraceError ? PyModule_Create(&definition) : NULL;
+    if (module && PyModule_AddObjectRef(module, "TraceError", TraceError) < 0)
+        Py_CLEAR(module);
     for (size_t i = 0; module && i < sizeof types / sizeof *types; i++)
         if (PyModule_AddType(module, types[i]) < 0)
             Py_CLEAR(module);

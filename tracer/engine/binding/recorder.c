@@ -1,437 +1,402 @@
-/* Recorder, the base of Profiler: its clock, its hooks and what it does to all threads at once. */
+/* The type Recorder: its clock, its threads and what it does to all of them at once. */
 #include "binding/recorder.h"
-#include "binding/wrappers/wrappers.h"
 
-bool recorder_is_ready(Recorder *self)
+bool recorder_is_ready(RecorderObject *self)
 {
-    if (!self->threads)
+    if (!self || !self->threads)
         PyErr_SetString(TraceError, "the profiler's __init__ has not run");
-    return self->threads;
+    return self && self->threads;
 }
 
-static bool has_read(const Ticks *ticks)
+bool recorder_take_error(RecorderObject *self, const char *notice)
 {
-    return ticks && ticks->read && ticks->read != Py_None;
-}
-
-bool recorder_excuse(Recorder *self, const char *notice)
-{
-    if (!PyErr_ExceptionMatches(PyExc_Exception))
+    if (!PyErr_ExceptionMatches(PyExc_Exception) || !self->on_error)
         return false;
     PyObject *error = take_exception();
-    PyObject *ours = PyObject_CallMethod((PyObject *)self, "_excuse", "sO", notice, error);
-    bool excused = ours == Py_True;
-    if (ours && !excused) {
+    PyObject *answer = PyObject_CallFunction(self->on_error, "sO", notice, error);
+    bool taken = answer == Py_True;
+    if (answer && !taken) {
         PyErr_Restore(Py_NewRef(Py_TYPE(error)), Py_NewRef(error), PyException_GetTraceback(error));
-    } else if (!ours && (excused = out_of_resources())) {
+    } else if (!answer && (taken = out_of_resources())) {
         PyErr_Clear();
-        self->tree.notices[OWN_ERRORS]++;
+        self->core.tree.notices[OWN_ERRORS]++;
     }
-    Py_XDECREF(ours);
+    Py_XDECREF(answer);
     Py_DECREF(error);
-    return excused;
+    return taken;
 }
 
-/* Whether a reading that seems almost a whole wrap ahead is rather a little behind. */
-static bool is_behind(const Recorder *self, const void *reader, int64_t time)
+static bool read_ticks(RecorderObject *self, int64_t *time)
 {
-    const Ticks *ticks = self->ticks;
-    if (time <= ticks->value || (uint64_t)(time - ticks->value) <= ticks->mask - (ticks->mask + 1) / 8)
-        return false;
-    if (reader)
-        return ticks->reader && ticks->reader != reader;
-    int running = 0;
-    EACH_THREAD(self, thread)
-        running += track_depth(&thread->track) && !(thread->track.state & (FRESH | PAUSED));
-    return running > 1;
-}
-
-static bool read_ticks(Recorder *self, int64_t *time)
-{
-    Ticks *ticks = self->ticks;
-    /* Other threads may move the clock on while read() runs. Wraps count from before that. */
-    Ticks before = {.value = ticks->value, .mask = ticks->mask};
-    PyObject *read = Py_NewRef(ticks->read);
+    Clock before = self->ticks->clock; /* Other threads may move it on while read() runs. Wraps count from here. */
+    PyObject *read = Py_NewRef(self->ticks->read);
     os_thread.reading_clock = true;
     PyObject *reading = PyObject_CallNoArgs(read);
     Py_DECREF(read);
     bool good = reading && time_of(&before, reading, time);
     Py_XDECREF(reading);
     if (!good) {
-        good = recorder_excuse(self, "clock_failed");
-        *time = ticks->value;
+        good = recorder_take_error(self, "clock_failed");
+        *time = self->ticks->clock.value;
     }
     os_thread.reading_clock = false;
     return good;
 }
 
-bool recorder_time(Recorder *self, const void *reader, PyObject *now, int64_t *time)
+bool recorder_time(RecorderObject *self, const void *reader, PyObject *now, Moment *moment)
 {
-    Ticks *ticks = self->ticks;
-    if (!ticks && !now)
-        *time = wall_now();
-    else if (!now && (!has_read(ticks) || os_thread.reading_clock))
-        *time = ticks->value;
-    else if (!(now ? time_of(ticks, now, time) : read_ticks(self, time)))
+    Clock *clock = self->core.clock;
+    moment->explicit_time = now;
+    if (!clock && !now)
+        moment->time = wall_now();
+    else if (!now && (!clock->is_polled || os_thread.reading_clock))
+        moment->time = clock->value;
+    else if (!(now ? time_of(clock, now, &moment->time) : read_ticks(self, &moment->time)))
         return false;
-    if (ticks && ticks->mask && self->threads && is_behind(self, reader, *time))
-        *time -= (int64_t)ticks->mask + 1;
-    return true;
-}
-
-bool recorder_event_time(Recorder *self, const void *reader, PyObject *now, int64_t *time)
-{
-    Ticks *ticks = self->ticks;
-    if (!recorder_time(self, reader, now, time))
-        return false;
-    if (ticks && (!ticks->mask || *time >= ticks->value)) {
-        ticks->value = *time;
-        ticks->reader = reader ? reader : ticks->reader;
+    if (clock && clock->mask)
+        moment->time = recorder_settle_wrap(&self->core, reader, moment->time);
+    if (clock && clock->per_thread) {
+        os_thread_describe();
+        clock->os_thread = os_thread.id;
     }
-    if (unlikely(self->tree.first_event == NEVER))
-        self->began_given = now;
     return true;
 }
 
-bool recorder_stamp_any(Recorder *self, Track *track, PyObject *now)
+bool recorder_event_time(RecorderObject *self, const void *reader, PyObject *now, Moment *moment)
 {
-    int64_t time;
+    if (!recorder_time(self, reader, now, moment))
+        return false;
+    recorder_take_time(&self->core, reader, *moment);
+    return true;
+}
+
+bool recorder_stamp_slow(RecorderObject *self, Track *track, PyObject *now)
+{
+    Moment moment;
     if (!now && track->state & STOPPED)
         return true;
-    if (!recorder_event_time(self, track, now, &time))
+    if (!recorder_event_time(self, track, now, &moment))
         return false;
-    if (unlikely(self->ticks && self->ticks->per_thread && track->os_thread != (os_thread_describe(), os_thread.id))) {
-        track->os_thread = os_thread.id;
-        track_skip_to(&self->tree, track, time);
-    }
-    track_stamp(&self->tree, track, time, now || self->ticks);
+    recorder_charge(&self->core, track, moment);
     return true;
 }
 
-bool recorder_runs_until(const Recorder *self, const Track *track, bool given, int64_t time)
+Thread *recorder_thread(RecorderObject *self, PyObject *object)
 {
-    if (!track_depth(track) || track->state & (FRESH | PAUSED))
-        return false;
-    if (self->ticks && self->ticks->per_thread && track->os_thread != os_thread.id)
-        return false;
-    if (self->ticks)
-        return time >= track->last || given || has_read(self->ticks);
-    return track->state & TIME_GIVEN ? given : time >= track->last;
+    if (Py_IS_TYPE(object, &ThreadType) && ((Thread *)object)->recorder == self)
+        return (Thread *)object;
+    return (Thread *)PyErr_Format(TraceError, "%R is not a thread of this profiler", object);
 }
 
-Thread *recorder_adopt(Recorder *self)
+Thread *recorder_adopt(RecorderObject *self)
 {
-    static PyObject *method;
-    if (!recorder_is_ready(self) || !(method || (method = PyUnicode_InternFromString("_own_thread"))))
+    PyObject *own = recorder_is_ready(self) ? PyObject_CallNoArgs(self->own_thread) : NULL;
+    if (!own || !recorder_thread(self, own)) {
+        Py_XDECREF(own);
         return NULL;
-    Thread *own = (Thread *)PyObject_CallMethodNoArgs((PyObject *)self, method);
-    if (!own)
-        return NULL;
-    if (!Py_IS_TYPE(own, &ThreadType) || own->recorder != self) {
-        Py_DECREF(own);
-        return (Thread *)PyErr_Format(PyExc_TypeError, "_own_thread must give one of ours");
     }
     os_thread_describe();
-    Py_XSETREF(self->own, own);
+    Py_XSETREF(self->own, (Thread *)own);
     self->os_thread_id = os_thread.id;
-    return self->current = thread_current(own);
+    return self->current = thread_current((Thread *)own);
 }
 
-#define HOOK(name) APART PyObject *hook_##name(Recorder *self, FAST_ARGUMENTS)
+#define RECORDER_METHOD(name) static PyObject *method_##name(RecorderObject *self, PyObject *args)
 
-/* The profiler's hooks are those of its current thread. */
-#define FORWARD(name, hook) \
-    HOOK(name) \
+/* Parses a method's arguments, unless the recorder is not set up. */
+#define PARSE(...) (recorder_is_ready(self) && PyArg_ParseTuple(args, __VA_ARGS__))
+
+static bool shared_time(RecorderObject *self, PyObject *now, Moment *moment)
+{
+    return recorder_event_time(self, NULL, now == Py_None ? NULL : now, moment);
+}
+
+/* Defines an event of the whole recorder. Unless that is in the state for it, the clock is not read. */
+#define SHARED_METHOD(name, applies) \
+    RECORDER_METHOD(name) \
     { \
-        Thread *thread = recorder_current(self); \
-        return thread ? thread_##hook(thread, args, count, keywords) : NULL; \
+        PyObject *now; \
+        Moment moment; \
+        if (!PARSE("O", &now) || (applies && !shared_time(self, now, &moment))) \
+            return NULL; \
+        if (applies) \
+            recorder_##name(&self->core, moment); \
+        Py_RETURN_NONE; \
     }
 
-FORWARD(enter_any, enter)
-FORWARD(exit_any, exit)
-FORWARD(sleep, sleep)
-FORWARD(wake, wake)
-FORWARD(unwind, unwind)
-FORWARD(tail_call, tail_call)
-FORWARD(reenter, reenter)
-FORWARD(at_any, at)
+SHARED_METHOD(exit_all, true)
+SHARED_METHOD(vsync, self->core.tree.running)
+SHARED_METHOD(stop, self->core.tree.running)
+SHARED_METHOD(start, !self->core.tree.running)
 
-HOOK(enter)
-{
-    if (likely(count == 1 && !keywords && self->os_thread_id == os_thread.id
-               && enter_fast(self, &self->current->track, args[0])))
-        Py_RETURN_NONE;
-    return hook_enter_any(self, args, count, keywords);
-}
-
-HOOK(exit)
-{
-    if (likely(!count && !keywords && self->os_thread_id == os_thread.id
-               && exit_fast(&self->tree, &self->current->track)))
-        Py_RETURN_NONE;
-    return hook_exit_any(self, args, count, keywords);
-}
-
-HOOK(at)
-{
-    if (likely(count == 1 && !keywords && self->os_thread_id == os_thread.id)) {
-        Track *track = &self->current->track;
-        const Name *name = names_find_fast(&self->sites, args[0], false);
-        if (likely(name && track->state == SITED)) {
-            recorder_stamp(self, track, NULL);
-            sites_at(&self->tree, track, name->location, true);
-            Py_RETURN_NONE;
-        }
-    }
-    return hook_at_any(self, args, count, keywords);
-}
-
-static PyObject *recorder_depth(Recorder *self, void *unused)
-{
-    Thread *thread = recorder_current(self);
-    return thread ? thread_depth(thread, NULL) : NULL;
-}
-
-HOOK(zone)
-{
-    PyObject *location;
-    uint32_t number;
-    if (count == 1 && !keywords)
-        location = args[0];
-    else if (!parse_any("zone", (const char *[]){"location", NULL}, 1, args, count, keywords, &location))
-        return NULL;
-    if (!recorder_is_ready(self) || !names_find(&self->names, location, &number))
-        return NULL;
-    return zone_new(self, number);
-}
-
-HOOK(switch_to)
-{
-    PyObject *values[2];
-    if (!parse_hook("switch_to", "thread", args, count, keywords, values) || !recorder_current(self))
-        return NULL;
-    Thread *own = self->own, *left = self->current;
-    Thread *next = values[0] == Py_None ? own : (Thread *)values[0];
-    if (!Py_IS_TYPE(next, &ThreadType) || next->recorder != self || (next->of_os && next != own))
-        return PyErr_Format(TraceError, "%R is not a thread of this profiler", next);
-    if ((next != left && !thread_set_state(left, values[1], PAUSED, true))
-        || !thread_set_state(next, values[1], PAUSED, false))
-        return NULL;
-    Py_XSETREF(own->switched_to, next == own ? NULL : (Thread *)Py_NewRef(next));
-    if (self->os_thread_id == os_thread.id)
-        self->current = next;
-    return Py_NewRef(left == own ? Py_None : (PyObject *)left);
-}
-
-int64_t recorder_place(const Recorder *self, bool given, int64_t time)
-{
-    int64_t latest_given = NEVER;
-    if (given || self->ticks)
-        return time + self->tree.offset;
-    EACH_THREAD(self, thread) {
-        const Track *track = &thread->track;
-        if (track->state & TIME_GIVEN)
-            latest_given = Py_MAX(latest_given, track->last + track->offset);
-        else if (!(track->state & FRESH))
-            return time + self->tree.offset;
-    }
-    return latest_given == NEVER ? time + self->tree.offset : latest_given;
-}
-
-/* Brings every running thread up to `now`, and gives that moment's place. */
-static bool advance(Recorder *self, PyObject *now, bool given_too, int64_t *place)
-{
-    int64_t time;
-    if (!recorder_is_ready(self) || !recorder_event_time(self, NULL, now, &time))
-        return false;
-    EACH_THREAD(self, thread)
-        if (recorder_runs_until(self, &thread->track, now || (given_too && !self->ticks), time))
-            track_charge_for(&self->tree, &thread->track, time, SHARED_EVENT);
-    *place = recorder_place(self, now, time);
-    return true;
-}
-
-static PyObject *recorder_advance(Recorder *self, PyObject *now)
-{
-    int64_t place;
-    return advance(self, now == Py_None ? NULL : now, false, &place) ? PyLong_FromLongLong(place) : NULL;
-}
-
-HOOK(exit_all)
+RECORDER_METHOD(mark)
 {
     PyObject *now;
-    int64_t place;
-    if (!parse_hook("exit_all", NULL, args, count, keywords, &now) || !advance(self, now, true, &place))
+    String name;
+    Moment moment;
+    if (!PARSE("y#O", &name.bytes, &name.size, &now) || (self->core.tree.running && !shared_time(self, now, &moment)))
         return NULL;
-    EACH_THREAD(self, thread) {
-        track_unwind(&self->tree, &thread->track, 0);
-        thread->track.state &= ~ASLEEP;
-        thread->track.lost = 0;
-    }
+    if (self->core.tree.running)
+        recorder_mark(&self->core, name, moment);
     Py_RETURN_NONE;
 }
 
-static PyObject *recorder_set_clock(Recorder *self, PyObject *args)
+RECORDER_METHOD(drop_figures)
+{
+    PyObject *now;
+    int forked;
+    Moment moment;
+    if (!PARSE("Op", &now, &forked) || !shared_time(self, now, &moment))
+        return NULL;
+    recorder_clear(&self->core, moment, forked);
+    Py_RETURN_NONE;
+}
+
+RECORDER_METHOD(set_clock)
 {
     PyObject *before, *after;
-    int64_t place, from, to;
-    if (!PyArg_ParseTuple(args, "OO", &before, &after)
-        || !advance(self, before == Py_None ? NULL : before, false, &place)
-        || !recorder_event_time(self, NULL, after, &to))
+    Moment from, to;
+    if (!PARSE("OO", &before, &after) || !shared_time(self, before, &from) || !shared_time(self, after, &to))
         return NULL;
-    from = place - self->tree.offset;
-    self->tree.offset += from - to;
-    EACH_THREAD(self, thread) {
-        if (!(thread->track.state & FRESH)) {
-            thread->track.last += to - from;
-            thread->track.offset += from - to;
-            thread->track.latest[OWN_EVENT] = thread->track.latest[SHARED_EVENT] = thread->track.last;
-        }
-    }
+    recorder_set_clock(&self->core, from, to.time);
     Py_RETURN_NONE;
 }
 
-static PyObject *recorder_set_running(Recorder *self, PyObject *running)
+RECORDER_METHOD(add_name)
 {
-    if (!recorder_is_ready(self))
+    String json;
+    int of_thread;
+    return PARSE("y#p", &json.bytes, &json.size, &of_thread) ? PyLong_FromUnsignedLong(recorder_name(&self->core, json, of_thread)) : NULL;
+}
+
+RECORDER_METHOD(add_site)
+{
+    String json;
+    return PARSE("y#", &json.bytes, &json.size) ? PyLong_FromUnsignedLong(recorder_site(&self->core, json)) : NULL;
+}
+
+RECORDER_METHOD(add_notice)
+{
+    const char *key;
+    long long times;
+    String example;
+    if (!PARSE("sLz#", &key, &times, &example.bytes, &example.size))
         return NULL;
-    self->tree.running = running == Py_True;
-    EACH_THREAD(self, thread) {
-        Track *track = &thread->track;
-        track->state = self->tree.running ? track->state & ~STOPPED : track->state | STOPPED;
-        if (self->tree.running)
-            track_relink(&self->tree, track);
-        else
-            for (Frame *frame = track->stack; frame <= track->top; frame++)
-                frame->start = NEVER;
-    }
+    int kind = recorder_notice_kind(&self->core, key);
+    recorder_notice(&self->core, kind, times, example);
+    return PyBool_FromLong(self->core.notices[kind].example.size);
+}
+
+RECORDER_METHOD(set_notice)
+{
+    const char *key;
+    long long count;
+    if (!PARSE("sL", &key, &count))
+        return NULL;
+    self->core.tree.notices[recorder_notice_kind(&self->core, key)] = count;
     Py_RETURN_NONE;
 }
 
-static PyObject *recorder_clear(Recorder *self, PyObject *forked)
+RECORDER_METHOD(new_thread)
 {
-    if (!recorder_is_ready(self))
-        return NULL;
-    tree_empty(&self->tree);
-    EACH_THREAD(self, thread)
-        thread->track.stack->node = 0; /* A track that shares a tree must not find the old root. */
-    if (forked == Py_True)
-        self->tree.log.streaming = false;
-    EACH_THREAD(self, thread) {
-        if (forked == Py_True && (thread->of_os || thread->tree_owner))
-            thread->track.has_root = false;
-        track_reset_nodes(&self->tree, &thread->track, forked == Py_True);
-    }
-    Py_RETURN_NONE;
-}
-
-static PyObject *recorder_new_thread(Recorder *self, PyObject *args)
-{
-    PyObject *name, *tree_owner;
+    PyObject *name, *owner;
     unsigned number;
     int of_os;
-    if (!recorder_is_ready(self) || !PyArg_ParseTuple(args, "UIpO", &name, &number, &of_os, &tree_owner))
+    if (!PARSE("UIpO", &name, &number, &of_os, &owner) || (owner != Py_None && !recorder_thread(self, owner)))
         return NULL;
-    bool shares = Py_IS_TYPE(tree_owner, &ThreadType) && ((Thread *)tree_owner)->recorder == self;
-    return (PyObject *)thread_new(self, name, number, of_os, shares ? (Thread *)tree_owner : NULL);
+    return (PyObject *)thread_new(self, name, number, of_os, owner == Py_None ? NULL : (Thread *)owner);
 }
 
-static PyObject *recorder_end_thread(Recorder *self, PyObject *args)
+RECORDER_METHOD(rename_thread)
 {
-    int64_t time;
+    PyObject *thread;
+    unsigned number;
+    if (!PARSE("OI", &thread, &number) || !recorder_thread(self, thread))
+        return NULL;
+    track_rename(&self->core.tree, &((Thread *)thread)->track, number);
+    Py_RETURN_NONE;
+}
+
+RECORDER_METHOD(end_thread)
+{
     PyObject *object;
     int for_good;
-    if (!recorder_is_ready(self) || !PyArg_ParseTuple(args, "O!p", &ThreadType, &object, &for_good))
+    Moment moment;
+    if (!PARSE("Op", &object, &for_good) || !recorder_thread(self, object))
         return NULL;
     Thread *own = (Thread *)object, *current = thread_current(own);
-    if (own->recorder != self)
-        return PyErr_Format(TraceError, "%R is not a thread of this profiler", own);
     if (track_depth(&current->track)) {
-        if (!recorder_time(self, &current->track, NULL, &time))
+        if (!recorder_time(self, &current->track, NULL, &moment))
             return NULL;
-        if (recorder_runs_until(self, &current->track, false, time))
-            track_charge(&self->tree, &current->track, time);
+        if (recorder_runs_until(&self->core, &current->track, moment))
+            track_charge(&self->core.tree, &current->track, moment.time);
     }
-    track_abandon(&self->tree, &own->track, 0);
+    track_abandon(&self->core.tree, &own->track, 0);
     if (self->own == own)
         self->os_thread_id = 0;
     if (!for_good)
         Py_RETURN_NONE;
     current->track.state |= PAUSED;
-    for (Py_ssize_t i = PyList_GET_SIZE(self->threads); i--;)
-        if (PyList_GET_ITEM(self->threads, i) == object)
-            return none_if(PyList_SetSlice(self->threads, i, i + 1, NULL) == 0);
+    recorder_remove_track(&self->core, &own->track);
+    return none_if(PySet_Discard(self->threads, object) >= 0);
+}
+
+RECORDER_METHOD(open_locations)
+{
+    PyObject *thread;
+    if (!PARSE("O", &thread) || !recorder_thread(self, thread))
+        return NULL;
+    PyObject *locations = PyList_New(0);
+    const Track *track = &thread_current((Thread *)thread)->track;
+    for (const Frame *frame = track->stack + 1; locations && frame <= track->top; frame++) {
+        if (frame->node == frame[-1].node)
+            continue;
+        PyObject *number = PyLong_FromUnsignedLong(self->core.tree.paths.nodes[frame->node].location);
+        if (!number || PyList_Append(locations, number) < 0)
+            Py_CLEAR(locations);
+        Py_XDECREF(number);
+    }
+    return locations;
+}
+
+RECORDER_METHOD(sample)
+{
+    PyObject *thread;
+    Py_buffer frames;
+    long long samples, time;
+    int idle;
+    if (!PARSE("Oy*LLp", &thread, &frames, &samples, &time, &idle))
+        return NULL;
+    bool good = recorder_thread(self, thread);
+    if (good)
+        track_sample(&self->core.tree, &((Thread *)thread)->track, frames.buf, frames.len / sizeof(SampledFrame), samples, time, idle);
+    PyBuffer_Release(&frames);
+    return none_if(good);
+}
+
+/* Bytes objects start no garbage collection, which could run a finalizer that records meanwhile. */
+static bool collect_chunk(void *list, const char *kind, const void *bytes, size_t size)
+{
+    PyObject *parts[] = {PyBytes_FromString(kind), PyBytes_FromStringAndSize(bytes, size)};
+    bool good = parts[0] && parts[1] && !PyList_Append(list, parts[0]) && !PyList_Append(list, parts[1]);
+    Py_XDECREF(parts[0]);
+    Py_XDECREF(parts[1]);
+    return good;
+}
+
+static PyObject *chunks(RecorderObject *self, PyObject *now, Capture *capture, bool last)
+{
+    Moment moment;
+    PyObject *list = PyList_New(0);
+    if (list && recorder_time(self, NULL, now == Py_None ? NULL : now, &moment)
+        && (capture ? capture_flush(&self->core, capture, moment, last, collect_chunk, list)
+                    : capture_snapshot(&self->core, moment, collect_chunk, list)))
+        return list;
+    Py_XDECREF(list);
+    return PyErr_Occurred() ? NULL : PyErr_NoMemory();
+}
+
+RECORDER_METHOD(snapshot_chunks)
+{
+    PyObject *now;
+    return PARSE("O", &now) ? chunks(self, now, NULL, true) : NULL;
+}
+
+RECORDER_METHOD(flush_chunks)
+{
+    int last;
+    return PARSE("p", &last) ? chunks(self, Py_None, &self->capture, last) : NULL;
+}
+
+RECORDER_METHOD(begin_capture)
+{
+    int timeline;
+    if (!PARSE("p", &timeline))
+        return NULL;
+    if (!timeline)
+        log_close(&self->core.tree.log);
+    capture_begin(&self->core, &self->capture);
     Py_RETURN_NONE;
 }
 
-static PyObject *recorder_first_event(Recorder *self, void *unused)
+RECORDER_METHOD(end_capture)
 {
-    int64_t time = self->tree.first_event;
-    return time == NEVER ? Py_NewRef(Py_None) : PyLong_FromLongLong(time);
+    capture_end(&self->core, &self->capture);
+    Py_RETURN_NONE;
 }
 
-static PyObject *recorder_init_subclass(PyTypeObject *subclass, PyObject *unused)
+static int recorder_init(RecorderObject *self, PyObject *args, PyObject *kwargs)
 {
-    return copy_methods(subclass, &RecorderType);
-}
-
-static int recorder_init(Recorder *self, PyObject *args, PyObject *kwargs)
-{
-    PyObject *ticks, *number, *site_number;
-    unsigned max_depth, max_nodes;
-    long long events;
-    int streaming;
-    if (!PyArg_ParseTuple(args, "OOOIILp", &ticks, &number, &site_number, &max_depth, &max_nodes, &events, &streaming))
+    PyObject *ticks, *number, *site_number, *own_thread, *on_error;
+    Settings settings;
+    long long events, journal_items;
+    int sampled;
+    Moment origin;
+    if (!PyArg_ParseTuple(args, "O(y#dpIILL)OOOO", &ticks, &settings.unit.bytes, &settings.unit.size,
+                          &settings.ticks_per_second, &sampled, &settings.max_depth, &settings.max_nodes, &events,
+                          &journal_items, &number, &site_number, &own_thread, &on_error))
         return -1;
     if (self->names.slots) {
         PyErr_SetString(TraceError, "a profiler is set up only once");
         return -1;
     }
-    names_init(&self->names, number);
-    names_init(&self->sites, site_number);
-    if (PyObject_TypeCheck(ticks, &TicksType))
-        self->ticks = (Ticks *)Py_NewRef(ticks);
-    if (!tree_open(&self->tree, max_depth, max_nodes)
-        || (events > 0 && !log_open(&self->tree.log, events, streaming))) {
+    keys_init(&self->names, number);
+    keys_init(&self->sites, site_number);
+    self->own_thread = Py_NewRef(own_thread);
+    self->on_error = Py_NewRef(on_error);
+    self->ticks = PyObject_TypeCheck(ticks, &TicksType) ? (Ticks *)Py_NewRef(ticks) : NULL;
+    settings.sampled = sampled;
+    settings.events = events;
+    settings.journal_items = journal_items;
+    if (!recorder_open(&self->core, self->ticks ? &self->ticks->clock : NULL, &settings)) {
         PyErr_NoMemory();
         return -1;
     }
-    return (self->threads = PyList_New(0)) ? 0 : -1;
+    if (!(self->threads = PySet_New(NULL)) || !shared_time(self, Py_None, &origin))
+        return -1;
+    self->core.origin = origin.time;
+    return 0;
 }
 
-static int recorder_traverse(Recorder *self, visitproc visit, void *arg)
+static int recorder_traverse(RecorderObject *self, visitproc visit, void *arg)
 {
     Py_VISIT(self->own);
     Py_VISIT(self->ticks);
     Py_VISIT(self->threads);
-    int failed = names_traverse(&self->names, visit, arg);
-    return failed ? failed : names_traverse(&self->sites, visit, arg);
+    Py_VISIT(self->own_thread);
+    Py_VISIT(self->on_error);
+    int failed = keys_traverse(&self->names, visit, arg);
+    return failed ? failed : keys_traverse(&self->sites, visit, arg);
 }
 
-static int recorder_release(Recorder *self)
+static int recorder_release(RecorderObject *self)
 {
     self->os_thread_id = 0;
     Py_CLEAR(self->own);
     Py_CLEAR(self->threads);
-    names_release(&self->names);
-    names_release(&self->sites);
-    self->tree.late = NULL;
+    Py_CLEAR(self->own_thread);
+    Py_CLEAR(self->on_error);
+    keys_release(&self->names);
+    keys_release(&self->sites);
     return 0;
 }
 
-static void recorder_dealloc(Recorder *self)
+static void recorder_dealloc(RecorderObject *self)
 {
     PyObject_GC_UnTrack(self);
     recorder_release(self);
     Py_XDECREF(self->ticks);
-    tree_close(&self->tree);
+    capture_end(&self->core, &self->capture);
+    recorder_close(&self->core);
     Py_TYPE(self)->tp_free(self);
 }
+
+#define LISTED(name) {#name, METHOD(method_##name), METH_VARARGS}
 
 PyTypeObject RecorderType = {
     PyVarObject_HEAD_INIT(NULL, 0)
     .tp_name = "tracer.engine.native.Recorder",
-    .tp_basicsize = sizeof(Recorder),
+    .tp_basicsize = sizeof(RecorderObject),
     .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE | Py_TPFLAGS_HAVE_GC,
     .tp_new = PyType_GenericNew,
     .tp_init = (initproc)recorder_init,
@@ -439,38 +404,16 @@ PyTypeObject RecorderType = {
     .tp_clear = (inquiry)recorder_release,
     .tp_dealloc = (destructor)recorder_dealloc,
     .tp_methods = (PyMethodDef[]){
-        {"enter", METHOD(hook_enter), FAST,
-         "enter($self, location, now=None)\n--\n\nOpens a frame on the current thread."},
-        {"exit", METHOD(hook_exit), FAST,
-         "exit($self, now=None)\n--\n\nCloses the current thread's innermost frame."},
-        {"sleep", METHOD(hook_sleep), FAST,
-         "sleep($self, now=None)\n--\n\nThe current thread's time from here to `wake` is not CPU time."},
-        {"wake", METHOD(hook_wake), FAST, "wake($self, now=None)\n--\n\nEnds the current thread's sleep."},
-        {"unwind", METHOD(hook_unwind), FAST, UNWIND_DOC},
-        {"tail_call", METHOD(hook_tail_call), FAST, TAIL_CALL_DOC},
-        {"reenter", METHOD(hook_reenter), FAST, REENTER_DOC},
-        {"at", METHOD(hook_at), FAST, AT_DOC},
-        {"zone", METHOD(hook_zone), FAST,
-         "zone($self, location)\n--\n\nA context manager that is one frame."},
-        {"switch_to", METHOD(hook_switch_to), FAST,
-         "switch_to($self, thread, now=None)\n--\n\n"
-         "Pauses this OS thread's current thread, and makes `thread` current. None is its own.\n\n"
-         "Gives the thread that was current."},
-        {"exit_all", METHOD(hook_exit_all), FAST,
-         "exit_all($self, now=None)\n--\n\nCloses every frame of every thread."},
-        {"_advance", METHOD(recorder_advance), METH_O, SIGNATURE("_advance", ", now, /")},
-        {"_set_clock", METHOD(recorder_set_clock), METH_VARARGS, SIGNATURE("_set_clock", ", before, after, /")},
-        {"_set_running", METHOD(recorder_set_running), METH_O, SIGNATURE("_set_running", ", running, /")},
-        {"_clear", METHOD(recorder_clear), METH_O, SIGNATURE("_clear", ", forked, /")},
-        {"_new_thread", METHOD(recorder_new_thread), METH_VARARGS, SIGNATURE("_new_thread", ", name, number, of_os, tree_owner, /")},
-        {"_end_thread", METHOD(recorder_end_thread), METH_VARARGS, SIGNATURE("_end_thread", ", own, for_good, /")},
-        {"_columns", METHOD(recorder_columns), METH_O, SIGNATURE("_columns", ", now, /")},
-        {"_drain", METHOD(recorder_drain), METH_O, SIGNATURE("_drain", ", whole, /")},
-        {"__init_subclass__", METHOD(recorder_init_subclass), METH_NOARGS | METH_CLASS},
+        LISTED(exit_all), LISTED(vsync), LISTED(stop), LISTED(start), LISTED(mark), LISTED(drop_figures),
+        LISTED(set_clock), LISTED(add_name), LISTED(add_site), LISTED(add_notice), LISTED(set_notice),
+        LISTED(new_thread), LISTED(rename_thread), LISTED(end_thread), LISTED(open_locations), LISTED(sample),
+        LISTED(snapshot_chunks), LISTED(flush_chunks), LISTED(begin_capture), LISTED(end_capture),
         {0},
     },
-    .tp_members = (PyMemberDef[]){{"_running", T_BOOL, offsetof(Recorder, tree.running), READONLY},
-                                  {"_began_given", T_BOOL, offsetof(Recorder, began_given), READONLY}, {0}},
-    .tp_getset = (PyGetSetDef[]){{"_first_event", (getter)recorder_first_event},
-                                 {"depth", (getter)recorder_depth, NULL, "The current thread's open frames."}, {0}},
+    .tp_members = (PyMemberDef[]){
+        {"running", T_BOOL, offsetof(RecorderObject, core.tree.running), READONLY},
+        {"capture_has_content", T_BOOL, offsetof(RecorderObject, capture.has_content), READONLY},
+        {"counts_steps", T_BOOL, offsetof(RecorderObject, core.counts_steps)},
+        {0},
+    },
 };

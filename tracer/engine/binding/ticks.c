@@ -2,20 +2,20 @@
 
 static bool in_range(int64_t time, int overflow)
 {
-    if (!overflow && -TIME_LIMIT < time && time < TIME_LIMIT)
+    if (!overflow && time_is_valid(time))
         return true;
     PyErr_SetString(PyExc_OverflowError, "times must stay below 2**62 ticks");
     return false;
 }
 
-bool time_of_any(const Ticks *ticks, PyObject *reading, int64_t *time)
+bool time_of_slow(const Clock *clock, PyObject *reading, int64_t *time)
 {
     int overflow = 0;
-    if (ticks && ticks->mask) {
+    if (clock && clock->mask) {
         uint64_t raw = PyLong_AsUnsignedLongLongMask(reading);
         if (raw == (uint64_t)-1 && PyErr_Occurred())
             return false;
-        *time = (int64_t)((uint64_t)ticks->value + ((raw - (uint64_t)ticks->value) & ticks->mask));
+        *time = clock_unwrap(clock, raw);
     } else if ((*time = PyLong_AsLongLongAndOverflow(reading, &overflow)) == -1 && PyErr_Occurred()) {
         return false;
     }
@@ -25,10 +25,10 @@ bool time_of_any(const Ticks *ticks, PyObject *reading, int64_t *time)
 static PyObject *ticks_advance(Ticks *self, PyObject *count)
 {
     int64_t step;
-    if (!time_of(NULL, count, &step) || !in_range(self->value + step, 0))
+    if (!time_of(NULL, count, &step) || !in_range(self->clock.value + step, 0))
         return NULL;
-    self->value += step;
-    self->reader = NULL;
+    self->clock.value += step;
+    self->clock.reader = NULL;
     Py_RETURN_NONE;
 }
 
@@ -46,10 +46,21 @@ static int ticks_traverse(Ticks *self, visitproc visit, void *arg)
     return 0;
 }
 
+static PyObject *ticks_get_read(Ticks *self, void *unused)
+{
+    return Py_NewRef(self->read);
+}
+
+static int ticks_set_read(Ticks *self, PyObject *read, void *unused)
+{
+    self->clock.is_polled = read && read != Py_None;
+    Py_XSETREF(self->read, Py_NewRef(read ? read : Py_None));
+    return 0;
+}
+
 static int ticks_clear(Ticks *self)
 {
-    Py_XSETREF(self->read, Py_NewRef(Py_None));
-    return 0;
+    return ticks_set_read(self, NULL, NULL);
 }
 
 static void ticks_dealloc(Ticks *self)
@@ -74,11 +85,11 @@ PyTypeObject TicksType = {
         {0},
     },
     .tp_members = (PyMemberDef[]){
-        {"_value", T_LONGLONG, offsetof(Ticks, value), READONLY},
-        {"_mask", T_ULONGLONG, offsetof(Ticks, mask)},
-        {"_per_thread", T_BOOL, offsetof(Ticks, per_thread)},
+        {"_value", T_LONGLONG, offsetof(Ticks, clock.value), READONLY},
+        {"_mask", T_ULONGLONG, offsetof(Ticks, clock.mask)},
+        {"_per_thread", T_BOOL, offsetof(Ticks, clock.per_thread)},
         {"_steps", T_INT, offsetof(Ticks, steps)},
-        {"_read", T_OBJECT, offsetof(Ticks, read)},
         {0},
     },
+    .tp_getset = (PyGetSetDef[]){{"_read", (getter)ticks_get_read, (setter)ticks_set_read}, {0}},
 };

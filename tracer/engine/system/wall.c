@@ -11,7 +11,7 @@ Anchor wall_anchor;
 static bool counter_trusted;
 static uint64_t baseline_ticks;
 static int64_t baseline_ns;
-/* As in twin/ticks.py. */
+/* Before Python 3.13, Windows' monotonic clock ticks every 16 ms, so the performance counter stands in for it. */
 static int64_t counter_offset;
 
 void wall_init(void)

@@ -3,7 +3,7 @@
 
 #if SAMPLER_SUPPORTED
 
-#include "core/platform.h"
+#include "lib/platform.h"
 
 enum {
     RING_SIZE = 1 << 17,

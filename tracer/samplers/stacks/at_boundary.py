@@ -14,7 +14,7 @@ from types import CodeType, FrameType
 from typing import NamedTuple, TypeAlias
 
 from tracer.engine import unpatched
-from tracer.profiler import Background, Internals, function_location
+from tracer.profiler import Background, Recorder, function_location
 from tracer.samplers import signals
 from tracer.samplers.stacks.aggregator import Aggregator
 from tracer.samplers.stacks.frames import Frames, Sample
@@ -103,7 +103,7 @@ _hooks = _Hooks()
 
 class AtBoundary(InProcess):
     def __init__(
-        self, period_ns: int, frames: Frames, waits: Waits, guest: Internals | None
+        self, period_ns: int, frames: Frames, waits: Waits, guest: Recorder | None
     ) -> None:
         super().__init__(period_ns, frames, waits, guest)
         if not getattr(sys, "_is_gil_enabled", lambda: True)():

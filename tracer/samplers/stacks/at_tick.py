@@ -11,7 +11,7 @@ import attrs
 
 from formats import FrameLocation
 from tracer import engine
-from tracer.profiler import Alarm, Background, Internals, function_location
+from tracer.profiler import Alarm, Background, Recorder, function_location
 from tracer.samplers import signals
 from tracer.samplers.stacks.aggregator import Aggregator
 from tracer.samplers.stacks.frames import Frames, Sample
@@ -59,7 +59,7 @@ class _Numbers(dict[int, int]):
 
 class AtTick(InProcess):
     def __init__(
-        self, period_ns: int, frames: Frames, waits: Waits, guest: Internals | None
+        self, period_ns: int, frames: Frames, waits: Waits, guest: Recorder | None
     ) -> None:
         """Raises OSError where it cannot work."""
         super().__init__(period_ns, frames, waits, guest)
@@ -68,7 +68,7 @@ class AtTick(InProcess):
         self._numbers = _Numbers(frames)
         self._idle: dict[tuple[int, bool], bool] = {}
         self._ticker = signals.Ticker(
-            period_ns, Background.CODE, guest and guest.threads_by_ident, engine.Recorder
+            period_ns, Background.CODE, guest and guest.os_threads.by_ident, engine.Recorder
         )
 
     def work(self, into: Aggregator, threads: Threads) -> float:

@@ -8,8 +8,7 @@ from typing import NamedTuple
 import formats
 from formats import FrameLocation
 from formats.model import UNKNOWN
-from formats.recording import NO_SITE, LocationTable, SiteTable
-from tracer.profiler import Internals
+from tracer.profiler import NO_SITE, CycleClock, Recorder
 
 MAX_DEPTH = 1024
 MAX_NODES = 2_000_000
@@ -21,7 +20,7 @@ _AT_WORK = (
     _FORMATS,
     *(
         _TRACER + os.path.normpath(part)
-        for part in ("samplers", "profiler/profiler", "runner/targets")
+        for part in ("samplers", "profiler/profiler", "profiler/recorder", "runner/targets")
     ),
 )
 """What these call is our work too. The rest of ours also calls the program."""
@@ -42,11 +41,14 @@ class Sample(NamedTuple):
 
 
 class Frames:
-    """A frame is a function at a line. Locations and sites are numbered as for a recorder."""
+    """A frame is a function at a line. Locations and sites are numbered by its recorder."""
 
-    def __init__(self, guest: Internals | None = None, launchers: Container[str] = ()) -> None:
+    def __init__(self, guest: Recorder | None = None, launchers: Container[str] = ()) -> None:
         """Frames in the `launchers` files count as ours."""
-        self.locations, self.sites = LocationTable(MAX_NODES), SiteTable()
+        self.duration = 0
+        """The time that was sampled, which is the recorder's clock."""
+        clock = CycleClock(None, lambda: self.duration, unit="ns")
+        self.recorder = Recorder(clock, MAX_DEPTH + 1, MAX_NODES, sampled=True)
         self._guest_locations = guest.locations if guest else {}
         self._entries = guest.entries if guest else set()
         self._entry_numbers: set[int] = set()
@@ -64,8 +66,8 @@ class Frames:
         if number is None:
             number = self._numbers[location, line] = len(self._location)
             file = location.file or ""
-            self._location.append(self.locations.number(location))
-            self._site.append(self.sites.number(line) if line > 0 else NO_SITE)
+            self._location.append(self.recorder.number(location))
+            self._site.append(self.recorder.site_number(line) if line > 0 else NO_SITE)
             self._shown.append(not file.startswith(_TRACER) and file not in self._launchers)
             if file.startswith(_AT_WORK):
                 self._at_work.add(number)
@@ -73,7 +75,7 @@ class Frames:
 
     def learn(self, samples: Collection[Sample]) -> None:
         """Call it before `shown`. It finds the host frames that a guest stack's samples share."""
-        self._entry_numbers = set(map(self.locations.number, tuple(self._entries)))
+        self._entry_numbers = set(map(self.recorder.number, tuple(self._entries)))
         for sample in samples:
             if sample.guest and (host := self._programs(sample)):
                 functions = list(map(self._location.__getitem__, host))
@@ -86,7 +88,7 @@ class Frames:
         """The locations from the top of the tree down, and the sites of the last of them."""
         host = self._programs(sample)
         if not host:
-            return [self.locations.number(OWN_WORK)], []
+            return [self.recorder.number(OWN_WORK)], []
         path = list(map(self._location.__getitem__, host))
         if sample.guest:
             guest = list(map(self._guest_number, sample.guest))
@@ -118,5 +120,5 @@ class Frames:
     def _guest_number(self, number: int) -> int:
         if number not in self._guest_numbers:
             location = self._guest_locations.get(number, UNKNOWN)
-            self._guest_numbers[number] = self.locations.number(location)
+            self._guest_numbers[number] = self.recorder.number(location)
         return self._guest_numbers[number]

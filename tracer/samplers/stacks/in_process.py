@@ -10,7 +10,7 @@ from types import FrameType
 from typing import Any, cast
 
 from tracer.engine import unpatched
-from tracer.profiler import Alarm, Internals
+from tracer.profiler import Alarm, Recorder
 from tracer.samplers.stacks.aggregator import Aggregator, SampledThread
 from tracer.samplers.stacks.frames import Frames
 from tracer.samplers.stacks.idle import Waits
@@ -20,7 +20,7 @@ class InProcess(ABC):
     """A source, from one `start` of a sampler to its `stop`."""
 
     def __init__(
-        self, period_ns: int, frames: Frames, waits: Waits, guest: Internals | None
+        self, period_ns: int, frames: Frames, waits: Waits, guest: Recorder | None
     ) -> None:
         self._period_ns, self._frames, self._waits, self._guest = period_ns, frames, waits, guest
 

@@ -39,30 +39,30 @@ void block_hook_forget(BlockHook *self)
 static bool set_moment(GuestEvents *self)
 {
     Moment moment = {0, true};
-    return (self->follower.counts_time || guest_moment(self, NULL, &moment)) && guest_at(self, moment);
+    return (self->tracker.counts_time || guest_moment(self, NULL, &moment)) && guest_at(self, moment);
 }
 
 bool guest_drain(GuestEvents *self)
 {
-    Follower *follower = &self->follower;
+    FlowTracker *tracker = &self->tracker;
     Trail *trail = self->hook && self->state == FOLLOWING ? &self->hook->trail : NULL;
     for (int need; trail && trail->pending + 1 < LOAD_ACQUIRE(&trail->end);) {
         if (!set_moment(self))
             return false;
-        if (!(need = follower_follow(follower, trail)))
+        if (!(need = tracker_replay(tracker, trail)))
             break;
         CodeBlock **stuck_at = trail->pending;
-        if (guest_provide(self, need, stuck_at[1]->place))
+        if (guest_provide(self, need, stuck_at[1]->to))
             continue;
         if (trail->pending == stuck_at && trail->next_turn < LOAD_ACQUIRE(&trail->turns_end)) { /* It goes without its ending. */
             trail->next_turn++;
-            follower->pending = *++trail->pending;
+            tracker->pending = *++trail->pending;
         }
-        if (!guest_excuse(self))
+        if (!guest_take_error(self))
             return false;
     }
-    if (!follower->counts_time)
-        follower_count_sites(follower);
+    if (!tracker->counts_time)
+        tracker_count_sites(tracker);
     return true;
 }
 
@@ -73,9 +73,9 @@ static void empty_trail(GuestEvents *self)
     if (!hook)
         return;
     Trail *trail = &hook->trail;
-    const CodeBlock *pending = self->follower.pending;
-    int64_t room = hook->alarm - self->follower.executed - (pending ? pending->count : 0);
-    trail->blocks[0] = self->follower.pending;
+    const CodeBlock *pending = self->tracker.pending;
+    int64_t room = hook->alarm - self->tracker.executed - (pending ? pending->count : 0);
+    trail->blocks[0] = self->tracker.pending;
     trail->pending = trail->blocks;
     trail->end = trail->blocks + 1;
     trail->turns_end = trail->next_turn = trail->turns;
@@ -84,7 +84,7 @@ static void empty_trail(GuestEvents *self)
     hook->last = alone ? pending : &NO_BLOCK;
 }
 
-APART void enter_python(GuestEvents *self, uint64_t address, uint32_t size)
+NOINLINE void enter_python(GuestEvents *self, uint64_t address, uint32_t size)
 {
     PyGILState_STATE gil = PyGILState_Ensure();
     BlockHook *hook = self->hook;
@@ -116,7 +116,7 @@ HOT void add_to_trail(BlockHook *self, CodeBlock *block, bool at_once)
         enter_python(self->guest, 0, 0);
 }
 
-APART void on_turn(void *emulator, CodeBlock *block, BlockHook *self)
+NOINLINE void on_turn(void *emulator, CodeBlock *block, BlockHook *self)
 {
     /* After a return from an interrupt, Python looks whether it has led to another task. */
     if (unlikely(self->last == &NO_BLOCK || self->last->flow == RESUME)) {
@@ -133,17 +133,17 @@ APART void on_turn(void *emulator, CodeBlock *block, BlockHook *self)
 
 HOT void on_known_block(void *emulator, uint64_t address, CodeBlock *block, BlockHook *self)
 {
-    if (is_quiet(self->last, address))
+    if (keeps_frame(self->last, address))
         add_to_trail(self, block, false);
     else
         on_turn(emulator, block, self);
 }
 
-APART void on_any_block(void *emulator, uint64_t address, uint32_t size, BlockHook *self)
+NOINLINE void on_any_block(void *emulator, uint64_t address, uint32_t size, BlockHook *self)
 {
-    const Follower *follower = &self->guest->follower;
-    CodeBlock *block = table_get(&follower->blocks, address, (uint64_t)follower_bank(follower, address));
-    if (block && !follower->bank_ranges && !block->watch)
+    const FlowTracker *tracker = &self->guest->tracker;
+    CodeBlock *block = table_get(&tracker->blocks, address, (uint64_t)tracker_bank(tracker, address));
+    if (block && !tracker->bank_ranges && !block->watch)
         RECENT(self, address) = block;
     if (block && block->size == size && !(block->watch & self->watching))
         on_known_block(emulator, address, block, self);
@@ -175,7 +175,7 @@ PyObject *guest_block_hook(GuestEvents *self, PyObject *args)
         return NULL;
     if (self->state != FOLLOWING || self->hook || self->read)
         return PyErr_Format(TraceError, "this CPU cannot take a block hook");
-    BlockHook *hook = self->hook = core_calloc(1, sizeof *hook);
+    BlockHook *hook = self->hook = lib_calloc(1, sizeof *hook);
     if (!hook)
         return PyErr_NoMemory();
     hook->read_register = (RegisterReader *)(uintptr_t)reader;
@@ -185,8 +185,8 @@ PyObject *guest_block_hook(GuestEvents *self, PyObject *args)
     hook->guest = self;
     block_hook_forget(hook);
     empty_trail(self);
-    self->follower.counts_time = guest_ticks(self);
-    hook->at_once = !self->follower.counts_time; /* The host's time cannot be read later. */
+    self->tracker.counts_time = guest_ticks(self);
+    hook->at_once = !self->tracker.counts_time; /* The host's time cannot be read later. */
     hook->on_block = Py_NewRef(callback);
     hook->on_error = Py_NewRef(on_error);
     return Py_BuildValue("KKK", (unsigned long long)(uintptr_t)on_block,
@@ -204,24 +204,24 @@ PyObject *guest_enter(GuestEvents *self, PyObject *args)
         return NULL;
     if (self->state != FOLLOWING)
         return guest_inactive(self);
-    Follower *follower = &self->follower;
+    FlowTracker *tracker = &self->tracker;
     if (!guest_drain(self) || !guest_bank(self, address & self->address_mask, &bank))
         return NULL;
-    CodeBlock *known = table_get(&follower->blocks, address & self->address_mask, (uint64_t)bank);
+    CodeBlock *known = table_get(&tracker->blocks, address & self->address_mask, (uint64_t)bank);
     CodeBlock *block = known && known->size == size && !translated ? known : guest_decode(self, address, bank, size);
     bool good = block;
-    for (int need; good && (good = set_moment(self)) && (need = follower_arrive(follower, block, stack_pointer(sp)));)
-        good = guest_provide(self, need, block->place);
+    for (int need; good && (good = set_moment(self)) && (need = tracker_arrive(tracker, block, stack_pointer(sp)));)
+        good = guest_provide(self, need, block->to);
     if (!good)
-        follower->pending = NULL;
+        tracker->pending = NULL;
     else
         block->watch = watch;
-    if (block && block != known && !follower_keep(follower, block) && good)
+    if (block && block != known && !tracker_keep(tracker, block) && good)
         good = PyErr_NoMemory();
     if (self->hook)
         RECENT(self->hook, address) = &NO_BLOCK;
     empty_trail(self);
-    return good || guest_excuse(self) ? PyLong_FromLongLong(follower->executed) : NULL;
+    return good || guest_take_error(self) ? PyLong_FromLongLong(tracker->executed) : NULL;
 }
 
 PyObject *guest_set_alarm(GuestEvents *self, PyObject *args)
@@ -235,7 +235,7 @@ PyObject *guest_set_alarm(GuestEvents *self, PyObject *args)
         self->hook->watching = watching;
         empty_trail(self);
     }
-    return PyLong_FromLongLong(self->follower.executed);
+    return PyLong_FromLongLong(self->tracker.executed);
 }
 
 PyObject *guest_stop(GuestEvents *self, PyObject *args)
@@ -246,18 +246,18 @@ PyObject *guest_stop(GuestEvents *self, PyObject *args)
         return NULL;
     if (self->state != FOLLOWING)
         return PyLong_FromLong(0);
-    Follower *follower = &self->follower;
+    FlowTracker *tracker = &self->tracker;
     if (!guest_drain(self) || !guest_bank(self, pc, &bank) || !set_moment(self))
         return NULL;
     int64_t sp = stack_pointer(bits);
-    const GuestPlace *place;
+    const Destination *to;
     int need;
-    while ((place = guest_place(self, pc, bank)) && (need = follower_stop_needs(follower, place, sp)))
-        if (!guest_provide(self, need, place))
+    while ((to = guest_destination(self, pc, bank)) && (need = tracker_stop_needs(tracker, to, sp)))
+        if (!guest_provide(self, need, to))
             return NULL;
-    if (!place)
+    if (!to)
         return NULL;
-    uint32_t rest = follower_stop(follower, place, sp);
+    uint32_t rest = tracker_stop(tracker, to, sp);
     empty_trail(self);
     return PyLong_FromUnsignedLong(rest);
 }

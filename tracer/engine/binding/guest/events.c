@@ -10,7 +10,7 @@ static bool catch_up(GuestEvents *self)
     return (result || !settle) && guest_drain(self);
 }
 
-/* Parses an event's arguments. False if that is all there is to do, with what it gives in `result`. */
+/* Parses an event's arguments. Returns false if that is all there is to do, with the event's `result`. */
 HOT bool start_event(GuestEvents *self, const char *name, const char *const *names, int required, int most,
                      PyObject *const *args, Py_ssize_t count, PyObject *keywords, PyObject **values,
                      PyObject **result)
@@ -19,7 +19,7 @@ HOT bool start_event(GuestEvents *self, const char *name, const char *const *nam
     if (likely(!keywords && required <= count && count <= most))
         for (int i = 0; i < most; i++)
             values[i] = i < required || (i < count && args[i] != Py_None) ? args[i] : NULL;
-    else if (!parse_any(name, names, required, args, count, keywords, values))
+    else if (!parse_slow(name, names, required, args, count, keywords, values))
         return false;
     if (unlikely(self->state != FOLLOWING))
         *result = guest_inactive(self);
@@ -61,8 +61,8 @@ HOT bool moment_of(GuestEvents *self, PyObject *now, Moment *moment)
 {
     if (!guest_moment(self, now, moment))
         return false;
-    if (self->follower.counts_time)
-        self->follower.executed = GREATER(self->follower.executed, moment->time);
+    if (self->tracker.counts_time)
+        self->tracker.executed = GREATER(self->tracker.executed, moment->time);
     return true;
 }
 
@@ -70,8 +70,8 @@ HOT bool moment_of(GuestEvents *self, PyObject *now, Moment *moment)
 HOT Cpu *divert(GuestEvents *self, Moment moment, uint64_t target)
 {
     if (!self->hook)
-        self->follower.pending = NULL;
-    self->follower.expected = target;
+        self->tracker.pending = NULL;
+    self->tracker.expected = target;
     return guest_at(self, moment);
 }
 
@@ -84,14 +84,14 @@ EVENT(call, 2, "target", "sp", "now", "pc", "return_to")
         || !stack_pointer_of(values[1], &sp) || !optional_address(values[3], &pc)
         || !optional_address(values[4], &return_to) || !moment_of(self, values[2], &moment))
         return guest_failed(self, true);
-    const GuestPlace *place = guest_callee(self, target, bank);
-    if (!place)
+    const Destination *to = guest_callee(self, target, bank);
+    if (!to)
         return guest_failed(self, false);
-    cpu_call(divert(self, moment, target), place, sp, pc, return_to, values[4]);
+    cpu_call(divert(self, moment, target), to, sp, pc, return_to, values[4]);
     Py_RETURN_NONE;
 }
 
-typedef void Transfer(Cpu *, const GuestPlace *, int64_t sp);
+typedef void Transfer(Cpu *, const Destination *, int64_t sp);
 
 HOT PyObject *transfer(GuestEvents *self, PyObject **values, Transfer *follow)
 {
@@ -103,10 +103,10 @@ HOT PyObject *transfer(GuestEvents *self, PyObject **values, Transfer *follow)
         return guest_failed(self, true);
     if (follow == cpu_stray_return && likely(cpu_ret(divert(self, moment, target), target, sp)))
         Py_RETURN_NONE;
-    const GuestPlace *place = guest_bank(self, target, &bank) ? guest_place(self, target, bank) : NULL;
-    if (!place)
+    const Destination *to = guest_bank(self, target, &bank) ? guest_destination(self, target, bank) : NULL;
+    if (!to)
         return guest_failed(self, false);
-    follow(divert(self, moment, target), place, sp);
+    follow(divert(self, moment, target), to, sp);
     Py_RETURN_NONE;
 }
 
@@ -115,7 +115,7 @@ EVENT(ret, 2, "target", "sp", "now")
     return transfer(self, values, cpu_stray_return);
 }
 
-EVENT(jump, 2, "target", "sp", "now", "pc")
+EVENT(jump, 2, "target", "sp", "now")
 {
     return transfer(self, values, cpu_jump);
 }
@@ -130,27 +130,27 @@ EVENT(_call_from_host, 4, "target", "sp", "return_to", "nested", "now")
     uint64_t target, return_to;
     int64_t sp, bank;
     Moment moment;
-    const GuestPlace *place;
+    const Destination *to;
     if (!target_of(self, values[0], &target) || !guest_bank(self, target, &bank)
         || !stack_pointer_of(values[1], &sp) || !optional_address(values[2] == Py_None ? NULL : values[2], &return_to)
-        || !moment_of(self, values[4], &moment) || !(place = guest_callee(self, target, bank)))
+        || !moment_of(self, values[4], &moment) || !(to = guest_callee(self, target, bank)))
         return guest_failed(self, false);
-    cpu_call_from_host(divert(self, moment, target), place, sp, return_to, values[3] == Py_True);
+    cpu_call_from_host(divert(self, moment, target), to, sp, return_to, values[3] == Py_True);
     Py_RETURN_NONE;
 }
 
 EVENT(interrupt, 2, "code", "handler", "now", "sp")
 {
     uint64_t handler;
-    int64_t code = PyLong_AsLongLong(values[0]), sp = self->read ? self->follower.last_sp : NO_SP, bank;
+    int64_t code = PyLong_AsLongLong(values[0]), sp = self->read ? self->tracker.last_sp : NO_SP, bank;
     Moment moment;
     if (PyErr_Occurred() || !target_of(self, values[1], &handler) || !guest_bank(self, handler, &bank)
         || (values[3] && !stack_pointer_of(values[3], &sp)) || !moment_of(self, values[2], &moment))
         return guest_failed(self, true);
-    for (const GuestPlace *place; (place = guest_callee(self, handler, bank));) {
-        Stack *stack = cpu_free_handler(&self->follower.cpu, code);
+    for (const Destination *to; (to = guest_callee(self, handler, bank));) {
+        Stack *stack = cpu_free_handler(&self->tracker.cpu, code);
         if (stack) {
-            cpu_interrupt(divert(self, moment, handler), stack, callee_of(place), sp);
+            cpu_interrupt(divert(self, moment, handler), stack, callee_of(to), sp);
             Py_RETURN_NONE;
         }
         if (!guest_add_handler(self, code))
@@ -177,9 +177,9 @@ EVENT(halt, 0, "now")
     Moment moment;
     if (!moment_of(self, values[0], &moment))
         return guest_failed(self, true);
-    if (!self->follower.cpu.idle && !guest_provide(self, NEEDS_IDLE, NULL))
+    if (!self->tracker.cpu.idle && !guest_provide(self, NEEDS_IDLE, NULL))
         return guest_failed(self, false);
-    cpu_halt(guest_at(self, moment), self->follower.idle_location);
+    cpu_halt(guest_at(self, moment), self->tracker.idle_location);
     Py_RETURN_NONE;
 }
 
@@ -212,9 +212,9 @@ EVENT(_close_all, 1, "for_good", "now")
     bool for_good = values[0] == Py_True;
     if (!moment_of(self, values[1], &moment))
         return guest_failed(self, true);
-    follower_count_sites(&self->follower);
+    tracker_count_sites(&self->tracker);
     cpu_close_all(divert(self, moment, NOWHERE), for_good);
-    self->follower.last_sp = NO_SP;
+    self->tracker.last_sp = NO_SP;
     if (for_good)
         self->state = ENDED;
     Py_RETURN_NONE;
@@ -226,7 +226,7 @@ static PyObject *guest_map_bank(GuestEvents *self, FAST_ARGUMENTS)
     PyObject *values[3];
     uint64_t start, end;
     if (unlikely(keywords || count != 3)) {
-        if (!parse_any("map_bank", names, 3, args, count, keywords, values))
+        if (!parse_slow("map_bank", names, 3, args, count, keywords, values))
             return NULL;
         args = values;
     }
@@ -235,9 +235,9 @@ static PyObject *guest_map_bank(GuestEvents *self, FAST_ARGUMENTS)
     int64_t bank = args[2] == Py_None ? NO_BANK : PyLong_AsLongLong(args[2]);
     if (PyErr_Occurred() || !address_of(args[0], &start) || !address_of(args[1], &end))
         return guest_failed(self, true);
-    if (self->hook && !self->follower.bank_ranges)
+    if (self->hook && !self->tracker.bank_ranges)
         block_hook_forget(self->hook);
-    if (start < end && follower_map_bank(&self->follower, start, end, bank))
+    if (start < end && tracker_map_bank(&self->tracker, start, end, bank))
         Py_RETURN_NONE;
     PyErr_Format(PyExc_ValueError, "map_bank needs start below end, and at most %d ranges", MOST_BANK_RANGES);
     return guest_failed(self, true);
@@ -248,8 +248,8 @@ static PyObject *guest_count_executed(GuestEvents *self, PyObject *unused)
     if (self->state == FOLLOWING && !catch_up(self))
         return NULL;
     if (self->state != UNSET)
-        follower_count_sites(&self->follower);
-    return PyLong_FromLongLong(self->follower.executed);
+        tracker_count_sites(&self->tracker);
+    return PyLong_FromLongLong(self->tracker.executed);
 }
 
 static PyObject *optional(PyObject *callable)
@@ -259,33 +259,29 @@ static PyObject *optional(PyObject *callable)
 
 static PyObject *guest_set_up(GuestEvents *self, PyObject *args)
 {
-    PyObject *recorder, *guide, *thread, *bank_of, *read;
+    PyObject *recorder, *resolver, *thread, *bank_of, *read;
     unsigned long long start, end, mode_bit;
-    long long sp_mask;
-    unsigned location, pushed, opcode_size;
+    unsigned sp_bits, location, pushed, opcode_size;
     int decoded, sites;
-    if (!PyArg_ParseTuple(args, "O!OO(IKK)LOOppIKI", &RecorderType, &recorder, &guide, &thread, &location, &start,
-                          &end, &sp_mask, &bank_of, &read, &decoded, &sites, &pushed, &mode_bit, &opcode_size)
-        || !recorder_is_ready((Recorder *)recorder))
+    if (!PyArg_ParseTuple(args, "O!O!O(IKK)IOOppIKI", &RecorderType, &recorder, &PyTuple_Type, &resolver, &thread, &location, &start,
+                          &end, &sp_bits, &bank_of, &read, &decoded, &sites, &pushed, &mode_bit, &opcode_size)
+        || !recorder_is_ready((RecorderObject *)recorder))
         return NULL;
-    if (self->follower.cpu.tree)
-        return PyErr_Format(TraceError, "a CPU is set up only once");
+    if (self->tracker.cpu.tree || PyTuple_GET_SIZE(resolver) != RESOLVER_METHODS)
+        return PyErr_Format(TraceError, "a CPU is set up only once, and with a resolver");
     if (!(self->threads = PySet_New(NULL)))
         return NULL;
-    self->recorder = (Recorder *)Py_NewRef(recorder);
-    self->guide = Py_NewRef(guide);
+    self->recorder = (RecorderObject *)Py_NewRef(recorder);
+    self->resolver = Py_NewRef(resolver);
     self->bank_of = optional(bank_of);
     self->read = optional(read);
     self->address_mask = ~mode_bit;
     self->opcode_size = LESSER(opcode_size, 4);
-    Follower *follower = &self->follower;
-    follower->cpu = (Cpu){
-        &self->recorder->tree, .sp_mask = sp_mask, .returned_at = NEVER, .pushed = pushed, .decoded = decoded,
-    };
-    follower->expected = NOWHERE;
-    follower->last_sp = NO_SP;
-    follower->handled_until = NEVER;
-    follower->sites = sites;
+    FlowTracker *tracker = &self->tracker;
+    tracker_open(tracker, &self->recorder->core.tree, (int)sp_bits);
+    tracker->cpu.pushed = pushed;
+    tracker->cpu.decoded = decoded;
+    tracker->sites = sites;
     if (!guest_stack(self, thread, (Routine){start, end, location}))
         return NULL;
     self->state = FOLLOWING;
@@ -300,10 +296,10 @@ static PyObject *guest_settle_by(GuestEvents *self, PyObject *settle)
 
 static PyObject *guest_position(GuestEvents *self, void *unused)
 {
-    const Follower *follower = &self->follower;
-    const Cpu *cpu = &follower->cpu;
+    const FlowTracker *tracker = &self->tracker;
+    const Cpu *cpu = &tracker->cpu;
     return Py_BuildValue("IINN", cpu->interrupts, cpu->stack ? cpu->stack->depth : 0, PyBool_FromLong(cpu->halted),
-                         PyBool_FromLong(follower->handled_until == follower->executed));
+                         PyBool_FromLong(tracker->handled_until == tracker->executed));
 }
 
 static PyObject *guest_init_subclass(PyTypeObject *subclass, PyObject *unused)
@@ -314,7 +310,7 @@ static PyObject *guest_init_subclass(PyTypeObject *subclass, PyObject *unused)
 static int guest_traverse(GuestEvents *self, visitproc visit, void *arg)
 {
     Py_VISIT(self->recorder);
-    Py_VISIT(self->guide);
+    Py_VISIT(self->resolver);
     Py_VISIT(self->threads);
     Py_VISIT(self->bank_of);
     Py_VISIT(self->read);
@@ -326,7 +322,7 @@ static int guest_clear(GuestEvents *self)
 {
     self->state = UNSET;
     Py_CLEAR(self->recorder);
-    Py_CLEAR(self->guide);
+    Py_CLEAR(self->resolver);
     Py_CLEAR(self->threads);
     Py_CLEAR(self->bank_of);
     Py_CLEAR(self->read);
@@ -340,8 +336,8 @@ static void guest_dealloc(GuestEvents *self)
 {
     PyObject_GC_UnTrack(self);
     guest_clear(self);
-    follower_close(&self->follower);
-    core_free(self->hook);
+    tracker_close(&self->tracker);
+    lib_free(self->hook);
     Py_TYPE(self)->tp_free(self);
 }
 
@@ -364,7 +360,7 @@ PyTypeObject GuestEventsType = {
         FAST_EVENT(call, "target, sp, now=None, pc=None, return_to=None",
                    "A call. `sp` is from before the return address is pushed, and `pc` is the call's address."),
         FAST_EVENT(ret, "target, sp, now=None", "A return. `sp` is from after the address is popped."),
-        FAST_EVENT(jump, "target, sp, now=None, pc=None", "A jump, which may be a tail call or a longjmp."),
+        FAST_EVENT(jump, "target, sp, now=None", "A jump, which may be a tail call or a longjmp."),
         FAST_EVENT(interrupt, "code, handler, now=None, sp=None", "Enters a handler, on the thread of its code."),
         FAST_EVENT(end_interrupt, "now=None", "Returns from the innermost handler."),
         FAST_EVENT(halt, "now=None", "Time from here is idle, until `resume` or any other event."),

@@ -1,6 +1,4 @@
-/* Stands in for a py65 CPU's `extracycles`, which its step looks up before every instruction.
- * The twin of twin/guest/taps.py.
- */
+/* Stands in for a py65 CPU's `extracycles`, which its step looks up before every instruction. */
 #include "binding/guest/guest.h"
 
 typedef struct {
@@ -8,8 +6,8 @@ typedef struct {
     GuestEvents *guest;
     PyObject *mpu, *table;
     uint64_t address_mask;
-    int64_t cycles;       /* As they were last read. */
-    unsigned long runner; /* The OS thread that runs the CPU. */
+    int64_t cycles;       /* They were last read as this. */
+    unsigned long runner; /* This OS thread runs the CPU. */
 } Py65Tap;
 
 static PyObject *PC, *SP, *CYCLES;
@@ -22,7 +20,7 @@ HOT bool read_register(Py65Tap *self, PyObject *name, int64_t *value)
     return good;
 }
 
-APART bool begin_any(Py65Tap *self, uint64_t pc, uint32_t opcode)
+NOINLINE bool begin_slow(Py65Tap *self, uint64_t pc, uint32_t opcode)
 {
     int64_t sp, bank;
     Moment moment;
@@ -32,13 +30,13 @@ APART bool begin_any(Py65Tap *self, uint64_t pc, uint32_t opcode)
            && guest_begin(self->guest, pc, bank, sp, opcode, moment);
 }
 
-/* The block at `pc`, if it follows the pending one quietly, and moves no stack pointer that matters. */
+/* Returns the block at `pc`, if going there changes no frame and moves no stack pointer that matters. */
 HOT CodeBlock *plain_successor(const GuestEvents *guest, uint64_t pc, uint32_t opcode)
 {
-    const Follower *follower = &guest->follower;
-    if (!follower->pending || !is_quiet(follower->pending, pc) || guest->bank_of || !cpu_is_running(&follower->cpu))
+    const FlowTracker *tracker = &guest->tracker;
+    if (!tracker->pending || !keeps_frame(tracker->pending, pc) || guest->bank_of || !cpu_is_running(&tracker->cpu))
         return NULL;
-    CodeBlock *block = table_get(&follower->blocks, pc, (uint64_t)follower_bank(follower, pc));
+    CodeBlock *block = table_get(&tracker->blocks, pc, (uint64_t)tracker_bank(tracker, pc));
     return block && block->opcode == opcode && (block->flow == NEXT || block->conditional) ? block : NULL;
 }
 
@@ -46,20 +44,20 @@ HOT CodeBlock *plain_successor(const GuestEvents *guest, uint64_t pc, uint32_t o
 HOT bool begin(Py65Tap *self, uint32_t opcode)
 {
     GuestEvents *guest = self->guest;
-    Follower *follower = &guest->follower;
+    FlowTracker *tracker = &guest->tracker;
     Moment moment;
     int64_t pc;
     if (!read_register(self, PC, &pc)
-        || (follower->sites && !(read_register(self, CYCLES, &self->cycles) && guest_moment_at(guest, self->cycles, &moment))))
+        || (tracker->sites && !(read_register(self, CYCLES, &self->cycles) && guest_moment_at(guest, self->cycles, &moment))))
         return false;
     CodeBlock *block = plain_successor(guest, pc = (pc - 1) & self->address_mask, opcode);
     if (!block)
-        return begin_any(self, pc, opcode);
-    if (follower->sites) {
+        return begin_slow(self, pc, opcode);
+    if (tracker->sites) {
         guest_at(guest, moment);
-        follower_pass(follower);
+        tracker_pass(tracker);
     }
-    follower_begin_instruction(follower, block, follower->last_sp);
+    tracker_begin_instruction(tracker, block, tracker->last_sp);
     return true;
 }
 
@@ -68,7 +66,7 @@ static PyObject *tap_subscript(Py65Tap *self, PyObject *key)
     int64_t opcode;
     if (unlikely(!small_int(key, &opcode) || self->guest->state != FOLLOWING))
         return PyObject_GetItem(self->table, key);
-    if (unlikely(!begin(self, (uint32_t)opcode)) && !guest_excuse(self->guest))
+    if (unlikely(!begin(self, (uint32_t)opcode)) && !guest_take_error(self->guest))
         return NULL;
     if (likely(PyList_CheckExact(self->table) && (uint64_t)opcode < (uint64_t)PyList_GET_SIZE(self->table)))
         return Py_NewRef(PyList_GET_ITEM(self->table, opcode));
@@ -87,7 +85,7 @@ static PyObject *tap_settle(Py65Tap *self, PyObject *args)
         Py_RETURN_NONE;
     if (!read_register(self, CYCLES, &cycles) || !read_register(self, PC, &pc) || !read_register(self, SP, &sp))
         return guest_failed(guest, false);
-    const CodeBlock *block = guest->follower.pending;
+    const CodeBlock *block = guest->tracker.pending;
     if (!block || (cycles += more) == self->cycles || is_after_first_byte(block, pc &= self->address_mask))
         Py_RETURN_NONE; /* The instruction is under way. */
     bool good = guest_bank(guest, pc, &bank) && guest_moment_at(guest, cycles, &moment)

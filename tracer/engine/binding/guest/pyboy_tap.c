@@ -2,7 +2,7 @@
  *
  * PyBoy is compiled by Cython, and calls its methods through a table that each object points to. One
  * emulator and its CPU are given copies, with a few methods replaced. The structs here have the
- * layout of its .pxd files, as far as they are needed. The Python engine has no twin of this.
+ * layout of its .pxd files, as far as they are needed.
  */
 #include "binding/guest/guest.h"
 
@@ -111,13 +111,13 @@ HOT int64_t bank_at(const Board *board, uint32_t pc)
 
 static void check(PyBoyTap *self, bool good)
 {
-    if (!good && !guest_excuse(self->guest))
+    if (!good && !guest_take_error(self->guest))
         Py_XSETREF(self->error, take_exception());
 }
 
 HOT Moment moment_at(PyBoyTap *self, int64_t cycles)
 {
-    Moment moment = {self->guest->follower.cpu.time, true};
+    Moment moment = {self->guest->tracker.cpu.time, true};
     if (unlikely(!guest_moment_at(self->guest, cycles, &moment)))
         check(self, false);
     return moment;
@@ -126,33 +126,33 @@ HOT Moment moment_at(PyBoyTap *self, int64_t cycles)
 static bool land(GuestEvents *guest, const Processor *processor, Moment moment)
 {
     uint32_t pc = (uint32_t)processor->pc;
-    const GuestPlace *place = guest_place(guest, pc, bank_at(processor->board, pc));
-    if (place)
-        cpu_land(guest_at(guest, moment), place, processor->sp);
-    guest->follower.expected = pc;
-    return place;
+    const Destination *to = guest_destination(guest, pc, bank_at(processor->board, pc));
+    if (to)
+        cpu_land(guest_at(guest, moment), to, processor->sp);
+    guest->tracker.expected = pc;
+    return to;
 }
 
 static bool enter_handler(GuestEvents *guest, const Processor *processor, int64_t sp, Moment moment)
 {
-    Follower *follower = &guest->follower;
+    FlowTracker *tracker = &guest->tracker;
     uint32_t vector = (uint32_t)processor->pc;
-    if (!cpu_free_handler(&follower->cpu, vector) && !guest_add_handler(guest, vector))
+    if (!cpu_free_handler(&tracker->cpu, vector) && !guest_add_handler(guest, vector))
         return false;
-    const GuestPlace *place = guest_callee(guest, vector, bank_at(processor->board, vector));
-    Stack *handler = place ? cpu_free_handler(&follower->cpu, vector) : NULL;
+    const Destination *to = guest_callee(guest, vector, bank_at(processor->board, vector));
+    Stack *handler = to ? cpu_free_handler(&tracker->cpu, vector) : NULL;
     if (handler)
-        cpu_interrupt(guest_at(guest, moment), handler, callee_of(place), sp);
-    follower->expected = vector;
-    return place;
+        cpu_interrupt(guest_at(guest, moment), handler, callee_of(to), sp);
+    tracker->expected = vector;
+    return to;
 }
 
 static bool stay_halted(GuestEvents *guest, Moment moment)
 {
-    Follower *follower = &guest->follower;
-    if (!follower->cpu.idle && !guest_provide(guest, NEEDS_IDLE, NULL))
+    FlowTracker *tracker = &guest->tracker;
+    if (!tracker->cpu.idle && !guest_provide(guest, NEEDS_IDLE, NULL))
         return false;
-    cpu_halt(guest_at(guest, moment), follower->idle_location);
+    cpu_halt(guest_at(guest, moment), tracker->idle_location);
     return true;
 }
 
@@ -170,14 +170,14 @@ static int run_cycles(Processor *processor, int64_t cycles)
     int64_t start = processor->cycles, sp = processor->sp;
     bool was_halted = processor->halted;
     bool boots = board->boot_rom_enabled; /* The game is idle until it starts. */
-    if (!boots && guest->follower.expected == NOWHERE)
+    if (!boots && guest->tracker.expected == NOWHERE)
         check(self, land(guest, processor, moment_at(self, start)));
     own(processor, 0);
     if (!boots && processor->cycles == start + INTERRUPT_CYCLES)
         check(self, enter_handler(guest, processor, sp, moment_at(self, start)));
     else if (!boots && was_halted)
-        guest->follower.expected = (uint64_t)processor->pc;
-    if ((boots || processor->halted) && !guest->follower.cpu.halted)
+        guest->tracker.expected = (uint64_t)processor->pc;
+    if ((boots || processor->halted) && !guest->tracker.cpu.halted)
         check(self, stay_halted(guest, moment_at(self, start)));
     if (processor->halted) {
         processor->cycles += cycles;

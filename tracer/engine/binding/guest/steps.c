@@ -4,9 +4,9 @@
 /* Decodes the pending instruction anew if its opcode has been overwritten. */
 static bool verify(GuestEvents *self)
 {
-    const CodeBlock *block = self->follower.pending;
+    const CodeBlock *block = self->tracker.pending;
     uint64_t key = block->key, address = block->address, byte;
-    int64_t bank = block->place->bank;
+    int64_t bank = block->to->bank;
     uint32_t known = block->opcode, opcode = 0, size = LESSER(block->size, self->opcode_size);
     for (uint32_t i = 0; i < size; i++) {
         PyObject *where = PyLong_FromUnsignedLongLong(address + i);
@@ -21,61 +21,61 @@ static bool verify(GuestEvents *self)
     return opcode == known || guest_decode_instruction(self, key, bank);
 }
 
-HOT bool is_foreseen(const Follower *follower, uint64_t address)
+HOT bool is_foreseen(const FlowTracker *tracker, uint64_t address)
 {
-    const CodeBlock *block = follower->pending;
-    uint64_t led_to = block->flow == RETURN ? stack_top(follower->cpu.stack)->return_to : block->target;
-    return address == led_to || is_quiet(block, address);
+    const CodeBlock *block = tracker->pending;
+    uint64_t led_to = block->flow == RETURN ? stack_top(tracker->cpu.stack)->return_to : block->target;
+    return address == led_to || keeps_frame(block, address);
 }
 
 /* A halted CPU has moved on from the pending instruction, and so was awake while that ran. */
-static void wake_before(Follower *follower)
+static void wake_before(FlowTracker *tracker)
 {
-    Cpu *cpu = &follower->cpu;
+    Cpu *cpu = &tracker->cpu;
     int64_t time = cpu->time;
     cpu->time = LESSER(time, cpu->idle->last);
     cpu_running(cpu);
-    follower_begin_instruction(follower, follower->pending, follower->last_sp);
+    tracker_begin_instruction(tracker, tracker->pending, tracker->last_sp);
     cpu->time = time;
 }
 
-HOT void take_step(Follower *follower, CodeBlock *block, int outcome, int64_t sp)
+HOT void take_step(FlowTracker *tracker, CodeBlock *block, int outcome, int64_t sp)
 {
-    Cpu *cpu = &follower->cpu;
-    const CodeBlock *ended = follower->pending;
+    Cpu *cpu = &tracker->cpu;
+    const CodeBlock *ended = tracker->pending;
     if (!ended) {
-        if (block->address != follower->expected && !cpu->halted)
-            cpu_land(cpu, block->place, sp);
+        if (block->address != tracker->expected && !cpu->halted)
+            cpu_land(cpu, block->to, sp);
     } else if (likely(!cpu->halted) || block->address != ended->address) {
         if (unlikely(cpu->halted) && ended->flow == HALT && outcome == HALT)
             outcome = STALL;
         else if (unlikely(cpu->halted))
-            wake_before(follower);
+            wake_before(tracker);
         if (unlikely(outcome == SURPRISE) && block->address != stack_top(cpu->stack)->return_to)
             cpu_count(cpu, UNEXPLAINED_JUMPS, 1);
-        follower_finish_instruction(follower, outcome, block->place, sp);
+        tracker_finish_instruction(tracker, outcome, block->to, sp);
     }
     if (unlikely(cpu->halted)) {
         cpu_stamp(cpu, cpu->idle);
-        follower->pending = block;
-        follower->last_sp = sp;
+        tracker->pending = block;
+        tracker->last_sp = sp;
     } else {
         cpu_running(cpu);
-        follower_begin_instruction(follower, block, sp);
+        tracker_begin_instruction(tracker, block, sp);
     }
 }
 
-APART PyObject *step_any(GuestEvents *self, uint64_t pc, int64_t bank, int64_t sp, Moment moment)
+NOINLINE PyObject *step_slow(GuestEvents *self, uint64_t pc, int64_t bank, int64_t sp, Moment moment)
 {
-    Follower *follower = &self->follower;
+    FlowTracker *tracker = &self->tracker;
     for (bool verified = false, good = true; good;) {
-        CodeBlock *block = table_get(&follower->blocks, pc, (uint64_t)bank), *ended = follower->pending;
+        CodeBlock *block = table_get(&tracker->blocks, pc, (uint64_t)bank), *ended = tracker->pending;
         if (unlikely(!block)) {
             good = guest_decode_instruction(self, pc, bank);
             continue;
         }
-        bool stays = follower->cpu.halted && ended && ended->address == block->address;
-        if (ended && !verified && !stays && unlikely(!is_foreseen(follower, block->address))) {
+        bool stays = tracker->cpu.halted && ended && ended->address == block->address;
+        if (ended && !verified && !stays && unlikely(!is_foreseen(tracker, block->address))) {
             good = verified = verify(self);
             continue;
         }
@@ -83,17 +83,17 @@ APART PyObject *step_any(GuestEvents *self, uint64_t pc, int64_t bank, int64_t s
             cpu_running(guest_at(self, moment));
             Py_RETURN_NONE;
         }
-        int outcome = ended && !stays ? outcome_of(follower, ended, block->address, sp, true) : STALL;
-        int need = follower_needs(follower, outcome, block->place);
+        int outcome = ended && !stays ? outcome_of(tracker, ended, block->address, sp, true) : STALL;
+        int need = tracker_needs(tracker, outcome, block->to);
         if (unlikely(need)) {
-            good = guest_provide(self, need, block->place);
+            good = guest_provide(self, need, block->to);
             continue;
         }
         guest_at(self, moment);
-        take_step(follower, block, outcome, sp);
+        take_step(tracker, block, outcome, sp);
         Py_RETURN_NONE;
     }
-    follower->pending = NULL;
+    tracker->pending = NULL;
     return guest_failed(self, false);
 }
 
@@ -105,7 +105,7 @@ PyObject *guest_step(GuestEvents *self, FAST_ARGUMENTS)
         values[0] = args[0];
         values[1] = args[1];
         values[2] = args[2] == Py_None ? NULL : args[2];
-    } else if (!parse_any("step", names, 2, args, count, keywords, values)) {
+    } else if (!parse_slow("step", names, 2, args, count, keywords, values)) {
         return NULL;
     }
     if (unlikely(self->state != FOLLOWING))
@@ -118,18 +118,18 @@ PyObject *guest_step(GuestEvents *self, FAST_ARGUMENTS)
     if (unlikely(!address_of(values[0], &pc) || !stack_pointer_of(values[1], &sp)
                  || !guest_bank(self, pc & self->address_mask, &bank) || !guest_moment(self, values[2], &moment)))
         return guest_failed(self, true);
-    Follower *follower = &self->follower;
-    CodeBlock *block = table_get(&follower->blocks, pc, (uint64_t)bank);
-    if (unlikely(!block || !follower->pending || !is_quiet(follower->pending, block->address)
-                 || follower->cpu.halted))
-        return step_any(self, pc, bank, sp, moment);
+    FlowTracker *tracker = &self->tracker;
+    CodeBlock *block = table_get(&tracker->blocks, pc, (uint64_t)bank);
+    if (unlikely(!block || !tracker->pending || !keeps_frame(tracker->pending, block->address)
+                 || tracker->cpu.halted))
+        return step_slow(self, pc, bank, sp, moment);
     guest_at(self, moment);
-    follower_pass(follower);
-    follower_begin_instruction(follower, block, sp);
+    tracker_pass(tracker);
+    tracker_begin_instruction(tracker, block, sp);
     Py_RETURN_NONE;
 }
 
-bool guest_moment_at_any(GuestEvents *self, int64_t cycles, Moment *moment)
+bool guest_moment_at_slow(GuestEvents *self, int64_t cycles, Moment *moment)
 {
     PyObject *now = guest_ticks(self) ? PyLong_FromLongLong(cycles) : NULL;
     bool good = (now || !guest_ticks(self)) && guest_moment(self, now, moment);
@@ -138,54 +138,54 @@ bool guest_moment_at_any(GuestEvents *self, int64_t cycles, Moment *moment)
 }
 
 /* Whether the host has moved the PC and the stack pointer since the pending call or jump. */
-HOT bool is_trapped(const Follower *follower, uint64_t pc, int64_t sp, int64_t *pushed)
+HOT bool is_trapped(const FlowTracker *tracker, uint64_t pc, int64_t sp, int64_t *pushed)
 {
-    const CodeBlock *block = follower->pending;
-    *pushed = block->flow == CALL ? follower->cpu.pushed : 0;
+    const CodeBlock *block = tracker->pending;
+    *pushed = block->flow == CALL ? tracker->cpu.pushed : 0;
     return (block->flow == CALL || block->flow == JUMP) && block->target != NOWHERE && block->target != pc
-           && !(block->conditional && pc == block->next) && !has_popped(follower, sp, -*pushed);
+           && !(block->conditional && pc == block->next) && !has_popped(tracker, sp, -*pushed);
 }
 
 bool guest_finish(GuestEvents *self, uint64_t pc, int64_t bank, int64_t sp, Moment moment)
 {
-    Follower *follower = &self->follower;
+    FlowTracker *tracker = &self->tracker;
     int64_t pushed;
-    if (follower->pending && unlikely(is_trapped(follower, pc, sp, &pushed))) {
-        pc = follower->pending->target;
-        sp = follower->last_sp - pushed;
+    if (tracker->pending && unlikely(is_trapped(tracker, pc, sp, &pushed))) {
+        pc = tracker->pending->target;
+        sp = tracker->last_sp - pushed;
         if (!guest_bank(self, pc, &bank))
             return false;
     }
     for (;;) {
-        const GuestPlace *place = follower->pending ? guest_place(self, pc, bank) : NULL;
-        if (!place || !follower->pending)
+        const Destination *to = tracker->pending ? guest_destination(self, pc, bank) : NULL;
+        if (!to || !tracker->pending)
             return !PyErr_Occurred();
-        int outcome = outcome_of(follower, follower->pending, pc, sp, true);
-        int need = follower_needs(follower, outcome, place);
+        int outcome = outcome_of(tracker, tracker->pending, pc, sp, true);
+        int need = tracker_needs(tracker, outcome, to);
         if (likely(!need)) {
             guest_at(self, moment);
-            follower_finish_instruction(follower, outcome, place, sp);
+            tracker_finish_instruction(tracker, outcome, to, sp);
             return true;
         }
-        if (!guest_provide(self, need, place))
+        if (!guest_provide(self, need, to))
             return false;
     }
 }
 
-bool guest_begin_any(GuestEvents *self, uint64_t pc, int64_t bank, int64_t sp, uint32_t opcode, Moment moment)
+bool guest_begin_slow(GuestEvents *self, uint64_t pc, int64_t bank, int64_t sp, uint32_t opcode, Moment moment)
 {
-    Follower *follower = &self->follower;
+    FlowTracker *tracker = &self->tracker;
     bool good = guest_finish(self, pc, bank, sp, moment);
-    CodeBlock *block = table_get(&follower->blocks, pc, (uint64_t)bank);
-    follower->pending = NULL;
+    CodeBlock *block = table_get(&tracker->blocks, pc, (uint64_t)bank);
+    tracker->pending = NULL;
     if (good && unlikely(!block || block->opcode != opcode) && (good = guest_decode_instruction(self, pc, bank)))
-        (block = table_get(&follower->blocks, pc, (uint64_t)bank))->opcode = opcode;
+        (block = table_get(&tracker->blocks, pc, (uint64_t)bank))->opcode = opcode;
     if (!good)
         return false;
     Cpu *cpu = guest_at(self, moment);
-    if (unlikely(pc != follower->expected))
-        cpu_land(cpu, block->place, sp);
+    if (unlikely(pc != tracker->expected))
+        cpu_land(cpu, block->to, sp);
     cpu_running(cpu);
-    follower_begin_instruction(follower, block, sp);
+    tracker_begin_instruction(tracker, block, sp);
     return true;
 }

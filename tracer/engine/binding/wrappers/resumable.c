@@ -1,20 +1,15 @@
-/* Generators and coroutines. The twin of twin/resumable.py, which explains them. */
+/* A generator or a coroutine is one call, whose frame is open only while it runs. */
 #include "binding/wrappers/wrappers.h"
 
-typedef struct {
-    Frame frame; /* Its `start` holds how long it has run. */
-    uint32_t site;
-} Saved;
-
+/* Between resumptions it keeps its own frame, and any that are open inside that. */
 typedef struct {
     PyObject_HEAD
-    Recorder *recorder;
+    RecorderObject *recorder;
     PyObject *generator, *frame_attribute;
     uint32_t location;
-    bool counted, started, running, finished;
-    uint64_t epoch;
-    Saved *saved;
-    Py_ssize_t saved_count, saved_room;
+    bool counted, running, finished;
+    uint64_t tag; /* It is 0 until the call has begun. */
+    Suspended suspended;
 } Call;
 
 typedef struct {
@@ -23,52 +18,20 @@ typedef struct {
     PyObject *steps, *weak_references;
 } Proxy;
 
-static void reopen(Call *self, Track *track, uint64_t tag)
+static void reopen(Call *self, Track *track)
 {
-    CallTree *tree = &self->recorder->tree;
-    if (!self->started) {
-        self->started = true;
-        /* One that begins while the profiler is stopped is recorded from the start on. */
-        track_push_any(tree, track, self->location, tag, self->counted && tree->running);
-        if (self->recorder->ticks && self->recorder->ticks->steps & 1)
-            self->recorder->ticks->value++;
-    }
-    for (Py_ssize_t i = 0; i < self->saved_count; i++) {
-        const Frame *saved = &self->saved[i].frame;
-        if (!track_push_any(tree, track, saved->location, i ? saved->tag : tag, false))
-            continue;
-        if (self->saved[i].site != NO_SITE)
-            sites_at(tree, track, self->saved[i].site, false);
-        if (tree->running && saved->start != NEVER && saved->node == track->top->node && self->epoch == tree->epoch)
-            track->top->start = track->elapsed - saved->start;
-    }
-    self->saved_count = 0;
-}
-
-static void suspend(Call *self, Track *track, uint64_t tag)
-{
-    CallTree *tree = &self->recorder->tree;
-    Py_ssize_t depth = track_find(track, tag), count = track_depth(track) - depth + 1;
-    if (!depth)
+    CallTree *tree = &self->recorder->core.tree;
+    if (self->tag) {
+        track_resume(tree, track, &self->suspended);
         return;
-    if (count > self->saved_room) {
-        Saved *saved = PyMem_Realloc(self->saved, count * sizeof *saved);
-        if (saved) {
-            self->saved = saved;
-            self->saved_room = count;
-        }
     }
-    self->epoch = tree->epoch;
-    self->saved_count = Py_MIN(count, self->saved_room);
-    tree->notices[FRAMES_LEFT_OPEN] += count - self->saved_count;
-    for (Py_ssize_t i = 0; i < self->saved_count; i++) {
-        Frame *frame = &track->stack[depth + i];
-        self->saved[i] = (Saved){*frame, sites_number(track, depth + i)};
-        if (frame->start != NEVER)
-            self->saved[i].frame.start = track->elapsed - frame->start;
-        frame->start = NEVER;
-    }
-    track_unwind(tree, track, depth - 1);
+    self->tag = ++tree->last_tag;
+    if (self->counted) /* One that begins while the profiler is stopped is recorded from the start on. */
+        track_push_slow(tree, track, self->location, self->tag, tree->running);
+    else
+        track_push_resumed(tree, track, self->location, self->tag);
+    if (self->recorder->ticks && self->recorder->ticks->steps & 1)
+        self->recorder->ticks->clock.value++;
 }
 
 static bool has_finished(Call *self)
@@ -90,25 +53,25 @@ typedef struct {
 static PySendResult take(PyObject *steps, Step step, PyObject **result)
 {
     PySendResult status = PYGEN_ERROR;
-    lend_c_depth(1);
+    allow_c_depth(1);
     if (step.method) {
         PyObject *method = PyObject_GetAttrString(steps, step.method);
-        lend_method_depth(2);
+        allow_method_depth(2);
         *result = method ? PyObject_Vectorcall(method, step.args, step.count, NULL) : NULL;
-        lend_method_depth(-2);
+        allow_method_depth(-2);
         Py_XDECREF(method);
         status = *result ? PYGEN_RETURN : PYGEN_ERROR;
     } else {
         status = PyIter_Send(steps, step.args[0], result);
     }
-    lend_c_depth(-1);
+    allow_c_depth(-1);
     return status;
 }
 
 static PySendResult resume(Proxy *proxy, Step step, PyObject **result)
 {
     Call *self = proxy->call;
-    Recorder *recorder = self->recorder;
+    RecorderObject *recorder = self->recorder;
     *result = NULL;
     if (!stack_has_room())
         return PYGEN_ERROR;
@@ -117,18 +80,19 @@ static PySendResult resume(Proxy *proxy, Step step, PyObject **result)
         return PYGEN_ERROR;
     if (!thread || self->running || self->finished)
         return take(proxy->steps, step, result);
-    uint64_t tag = ++recorder->tree.last_tag;
-    reopen(self, &thread->track, tag);
+    reopen(self, &thread->track);
     Py_INCREF(thread);
     self->running = true;
     PySendResult status = take(proxy->steps, step, result);
     HeldError held = hold_error();
     bool stamped;
     if ((self->finished = status != PYGEN_NEXT && has_finished(self))) {
-        stamped = thread_leave(recorder, thread, tag);
+        stamped = thread_leave(recorder, thread, self->tag);
     } else {
         stamped = recorder_stamp(recorder, &thread->track, NULL);
-        suspend(self, &thread->track, tag);
+        ptrdiff_t depth = track_find(&thread->track, self->tag);
+        if (depth)
+            track_suspend(&recorder->core.tree, &thread->track, depth - 1, &self->suspended);
     }
     self->running = false;
     Py_DECREF(thread);
@@ -233,7 +197,7 @@ static PyObject *call_new(PyTypeObject *type, PyObject *args, PyObject *kwargs)
         return NULL;
     Call *self = (Call *)type->tp_alloc(type, 0);
     if (self) {
-        self->recorder = (Recorder *)Py_NewRef(recorder);
+        self->recorder = (RecorderObject *)Py_NewRef(recorder);
         self->generator = Py_NewRef(generator);
         self->frame_attribute = Py_NewRef(frame_attribute);
         self->location = location;
@@ -252,7 +216,7 @@ static int call_traverse(Call *self, visitproc visit, void *arg)
 static void call_dealloc(Call *self)
 {
     PyObject_GC_UnTrack(self);
-    PyMem_Free(self->saved);
+    buffer_free(&self->suspended.frames);
     Py_XDECREF(self->generator);
     Py_XDECREF(self->frame_attribute);
     Py_XDECREF(self->recorder);

@@ -1,4 +1,4 @@
-#include "binding/wrappers/guest_stack.h"
+#include "binding/vm/guest_stack.h"
 
 PyObject *traced_new(PyObject *module, PyObject *args)
 {
@@ -6,13 +6,13 @@ PyObject *traced_new(PyObject *module, PyObject *args)
     int binds, kind;
     if (!PyArg_ParseTuple(args, "O!OO!OpO", &RecorderType, &recorder, &function, &PyTuple_Type, &plan,
                           &resumable, &binds, &again)
-        || !recorder_is_ready((Recorder *)recorder))
+        || !recorder_is_ready((RecorderObject *)recorder))
         return NULL;
     PyTypeObject *type = binds ? &TracedMethodType : &TracedType;
     Traced *self = (Traced *)type->tp_alloc(type, 0);
     if (!self)
         return NULL;
-    self->recorder = (Recorder *)Py_NewRef(recorder);
+    self->recorder = (RecorderObject *)Py_NewRef(recorder);
     self->function = Py_NewRef(function);
     self->plan = Py_NewRef(plan);
     self->resumable = Py_NewRef(resumable);
@@ -24,14 +24,14 @@ PyObject *traced_new(PyObject *module, PyObject *args)
         Py_DECREF(self);
         return PyErr_Format(PyExc_TypeError, "this is no Plan");
     }
-    names_init(&self->names, number);
+    keys_init(&self->names, number);
     const Ticks *ticks = self->recorder->ticks;
     self->is_step = ticks && ticks->steps >> (kind & 3) & 1;
     self->vectorcall = traced_vectorcall(kind, resumable != Py_None, self->is_step || self->second.steps);
     return (PyObject *)self;
 }
 
-/* What both engines do alike is in tracer/engine/forwarding.py. */
+/* Calls a function of tracer/engine/forwarding.py. */
 static PyObject *in_python(const char *name, Traced *self, PyObject *first, PyObject *second)
 {
     PyObject *module = PyImport_ImportModule("tracer.engine.forwarding");
@@ -102,12 +102,12 @@ static int traced_traverse(Traced *self, visitproc visit, void *arg)
     Py_VISIT(self->again);
     Py_VISIT(self->resumable);
     Py_VISIT(self->dict);
-    return names_traverse(&self->names, visit, arg);
+    return keys_traverse(&self->names, visit, arg);
 }
 
 static int traced_clear(Traced *self)
 {
-    names_release(&self->names);
+    keys_release(&self->names);
     Py_CLEAR(self->dict);
     return 0;
 }

@@ -9,13 +9,13 @@ enum { TRACE, DISPATCH, LOCATE, FOLLOW };
 typedef struct {
     PyObject_HEAD
     vectorcallfunc vectorcall;
-    Recorder *recorder;
+    RecorderObject *recorder;
     PyObject *function;
     vectorcallfunc call; /* The function's own, or the general one. */
     uint32_t location;
     bool is_step;        /* Whether each call is a tick of the clock. */
     Argument key, second;
-    Names names;
+    KeyCache names;
     PyObject *plan;      /* It keeps the arguments and `stack` alive. */
     PyObject *stack;
     PyObject *resumable; /* (location, counted, generator) -> proxy, for a generator function. */
@@ -27,9 +27,9 @@ vectorcallfunc traced_vectorcall(int kind, bool resumable, bool general);
 
 HOT PyObject *call_through(Traced *self, PyObject *const *args, size_t flags, PyObject *keywords)
 {
-    lend_c_depth(1);
+    allow_c_depth(1);
     PyObject *result = self->call(self->function, args, flags, keywords);
-    lend_c_depth(-1);
+    allow_c_depth(-1);
     return result;
 }
 
@@ -37,5 +37,5 @@ HOT PyObject *call_through(Traced *self, PyObject *const *args, size_t flags, Py
 HOT void count_step(Traced *self)
 {
     if (unlikely(self->is_step))
-        self->recorder->ticks->value++;
+        self->recorder->ticks->clock.value++;
 }

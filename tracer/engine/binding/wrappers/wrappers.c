@@ -1,11 +1,11 @@
 #include "binding/wrappers/wrappers.h"
 
-Thread *wrapper_adopt(Recorder *recorder)
+Thread *wrapper_adopt(RecorderObject *recorder)
 {
     Thread *thread = recorder_adopt(recorder);
     if (!thread && out_of_resources()) {
         PyErr_Clear();
-        recorder->tree.notices[CALLS_LOST]++;
+        recorder->core.tree.notices[CALLS_LOST]++;
     }
     return thread;
 }

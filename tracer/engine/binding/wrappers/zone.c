@@ -3,19 +3,19 @@
 
 typedef struct {
     PyObject_HEAD
-    Recorder *recorder;
+    RecorderObject *recorder;
     Thread *entered_on; /* The block may switch to another thread and stay there. */
     uint32_t location;
     uint64_t tag;
 } Zone;
 
-PyObject *zone_new(Recorder *recorder, uint32_t location)
+PyObject *zone_new(RecorderObject *recorder, uint32_t location)
 {
     Zone *self = (Zone *)ZoneType.tp_alloc(&ZoneType, 0);
     if (self) {
-        self->recorder = (Recorder *)Py_NewRef(recorder);
+        self->recorder = (RecorderObject *)Py_NewRef(recorder);
         self->location = location;
-        self->tag = ++recorder->tree.last_tag;
+        self->tag = ++recorder->core.tree.last_tag;
     }
     return (PyObject *)self;
 }
@@ -24,7 +24,7 @@ static PyObject *zone_enter(Zone *self, PyObject *const *args, Py_ssize_t count)
 {
     Thread *thread = wrapper_thread(self->recorder);
     if (thread && recorder_stamp(self->recorder, &thread->track, NULL)) {
-        track_push(&self->recorder->tree, &thread->track, self->location, self->tag);
+        track_push(&self->recorder->core.tree, &thread->track, self->location, self->tag);
         Py_XSETREF(self->entered_on, (Thread *)Py_NewRef(thread));
         Py_RETURN_NONE;
     }

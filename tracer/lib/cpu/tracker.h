@@ -1,0 +1,143 @@
+/* Works out a guest's events from the code that it runs, an instruction or a block at a time.
+ *
+ * What an instruction did shows only when the next one begins. Until then it is pending.
+ */
+#pragma once
+#include "lib/cpu/cpu.h"
+
+#define MOST_BANK_RANGES 256
+
+/* These say where an instruction leads, as tracer/engine/flow.py's Flow does. The last two are only ever
+ * outcomes: in a stall the instruction has not run, and a surprise was not its doing. */
+enum { NEXT, JUMP, CALL, RETURN, RESUME, HALT, TRAP, STALL, SURPRISE };
+
+/* These are what an outcome may need from the host before it can be followed. */
+enum { NEEDS_NOTHING, NEEDS_CALLEE, NEEDS_IDLE, NEEDS_HANDLER };
+
+/* Instructions that run one after another. tracer/engine/flow.py's Decoded explains the first fields. */
+typedef struct CodeBlock {
+    uint64_t address, next, falls_to, loops_to;
+    uint32_t size, opcode;
+    uint32_t count, with_lines; /* It has this many instructions, and this many have a source line. */
+    uint64_t counting;          /* It is `owner` while the block is listed, and otherwise 0. */
+    int64_t runs;               /* These are not in the site entries yet. */
+    uint64_t owner;             /* `runs` and the instructions' entries are for this `owner_key`. */
+    uint64_t target, key;
+    const Destination *to;
+    int32_t flow, stacked;
+    uint32_t ending;
+    uint32_t node;                                 /* Its call probably goes to this node. */
+    uint32_t callee, call_entry, callee_entry;     /* It has called this location for `owner`, unless it is 0. */
+    bool conditional, listed;
+    uint8_t watch; /* The host's reasons to look at the guest as this block begins, one a bit. */
+    struct CodeBlock *next_listed;
+    struct {
+        uint32_t offset, site, entry;
+    } instructions[];
+} CodeBlock;
+
+#define TRAIL_SIZE 16384
+
+typedef struct {
+    CodeBlock **block; /* In the trail. */
+    int64_t sp;
+} Turn;
+
+/* The blocks that have begun to run. One thread may add to it while another follows it. A turn is a
+ * block that was reached by a change of frame, with the stack pointer then. */
+typedef struct {
+    CodeBlock **end, **pending;
+    Turn *turns_end, *next_turn;
+    CodeBlock *blocks[TRAIL_SIZE];
+    Turn turns[TRAIL_SIZE];
+} Trail;
+
+typedef struct {
+    uint64_t start, end;
+    int64_t bank;
+} BankRange;
+
+typedef struct {
+    Cpu cpu;
+    CodeBlock *pending;
+    uint64_t expected;     /* With nothing pending, the last event has left the guest here. */
+    int64_t last_sp;       /* It is from before the pending instruction. */
+    int64_t executed;      /* This counts the instructions of all blocks so far. */
+    int64_t handled_until; /* This was `executed` when a handler was last seen to run. */
+    bool sites;
+    bool counts_time; /* `executed` is the time. */
+    uint32_t idle_location, bank_ranges;
+    CodeBlock *listed; /* These have `runs` that are not in the sites yet. */
+    Table destinations, blocks;
+    BankRange banks[MOST_BANK_RANGES]; /* The newest is first. */
+} FlowTracker;
+
+/* A stack pointer of `sp_bits` wraps, unless that is 0. The tracker must be all zeros before. */
+INTERNAL void tracker_open(FlowTracker *, CallTree *, int sp_bits);
+/* Remembers what the symbols say of an address, which may free earlier ones if `may_forget`. Returns NULL
+ * without memory. */
+INTERNAL Destination *tracker_learn(FlowTracker *, uint64_t address, int64_t bank, Routine function, bool may_forget);
+INTERNAL void tracker_close(FlowTracker *);
+/* Returns false if there are too many ranges. */
+INTERNAL bool tracker_map_bank(FlowTracker *, uint64_t start, uint64_t end, int64_t bank);
+/* Takes over a block, and frees any that it replaces. Without memory it frees the block, and returns false. */
+INTERNAL bool tracker_keep(FlowTracker *, CodeBlock *);
+
+INTERNAL void tracker_finish_instruction(FlowTracker *, int outcome, const Destination *, int64_t sp);
+/* Begins a block. If the host must provide something first, it only returns that need. */
+INTERNAL int tracker_arrive(FlowTracker *, CodeBlock *, int64_t sp);
+/* Replays a trail to its end, or up to a block that has a need, which it returns. */
+INTERNAL int tracker_replay(FlowTracker *, Trail *);
+/* Ends the pending block at a destination, once `tracker_stop_needs` returns no need. Returns the bytes that did not run. */
+INTERNAL uint32_t tracker_stop(FlowTracker *, const Destination *, int64_t sp);
+INTERNAL int tracker_stop_needs(const FlowTracker *, const Destination *, int64_t sp);
+
+HOT int64_t tracker_bank(const FlowTracker *self, uint64_t address)
+{
+    for (uint32_t i = 0; i < self->bank_ranges; i++)
+        if (self->banks[i].start <= address && address < self->banks[i].end)
+            return self->banks[i].bank;
+    return NO_BANK;
+}
+
+HOT bool keeps_frame(const CodeBlock *block, uint64_t address)
+{
+    return (address == block->falls_to) | (address == block->loops_to);
+}
+
+HOT bool is_after_first_byte(const CodeBlock *block, uint64_t address)
+{
+    return address == block->address + 1 && block->size > 1 && address != block->target;
+}
+
+HOT bool has_popped(const FlowTracker *self, int64_t sp, int64_t bytes)
+{
+    return !((sp - self->last_sp - bytes) & (self->cpu.sp_mask ? self->cpu.sp_mask : -1));
+}
+
+HOT int outcome_of(const FlowTracker *self, const CodeBlock *block, uint64_t address, int64_t sp, bool stepping)
+{
+    int flow = block->flow;
+    if (flow == HALT && (address == block->next || address == block->address))
+        return HALT;
+    if (address == block->next && (flow == NEXT || block->conditional || (flow == TRAP && !block->stacked)))
+        return NEXT;
+    if (flow >= JUMP && flow <= RESUME && (block->target == NOWHERE || block->target == address))
+        return flow;
+    if (!stepping)
+        return SURPRISE;
+    if (address == block->address)
+        return STALL;
+    int64_t pushed = flow == CALL ? (int64_t)self->cpu.pushed : block->stacked;
+    bool as_pushed = pushed && has_popped(self, sp, -pushed);
+    return flow == JUMP || (flow == CALL && as_pushed) || (flow == TRAP && (as_pushed || !pushed)) ? flow : SURPRISE;
+}
+
+HOT int tracker_needs(const FlowTracker *self, int outcome, const Destination *to)
+{
+    if ((outcome == CALL || outcome == TRAP) && unlikely(to->callee == UNRECORDED))
+        return NEEDS_CALLEE;
+    if (outcome == TRAP && !cpu_free_handler(&self->cpu, (int64_t)self->pending->target))
+        return NEEDS_HANDLER;
+    return outcome == HALT && !self->cpu.idle ? NEEDS_IDLE : NEEDS_NOTHING;
+}
