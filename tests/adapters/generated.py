@@ -57,9 +57,8 @@ def build(seed, folder):
 
     require(CSMITH_HEADERS.is_dir(), "Csmith's headers (Debian package libcsmith-dev)")
     shape = f"--max-funcs {choose.randint(2, 6)} --max-block-depth 3 --max-array-len-per-dim 4"
-    run(
-        f"{tool('csmith', 'csmith')} --seed {seed} --nomain --no-packed-struct {shape} -o generated.c"
-    )
+    shape += " --no-packed-struct"
+    run(f"{tool('csmith', 'csmith')} --seed {seed} --nomain {shape} -o generated.c")
     options = [choose.choice(["-O0", "-O1", "-O2", "-O3", "-Os"]), *choose.sample(OPTIONS, 2)]
     compiler = f"{tool(*gcc)} {machine} -fno-pic"
     if triple and choose.random() < 0.4:
@@ -157,6 +156,13 @@ def expected_tree(target, path, steps):
             is_call = False  # The code has only read its PC, or has gone on after a call.
         elif not pushed and here == before and pc != here:
             is_call = False  # The link is stale, or Thumb has jumped far by bl.
+        elif (
+            target == "armv4t"
+            and pc in sizes
+            and back & ~1 != stack[-1][1]
+            and function_at(back) == before
+        ):
+            is_call, after = True, back & ~1  # It has called by bl to a bx.
         returning = [n for n, frame in enumerate(stack) if frame[1:] == (pc, sp)]
         if is_call:
             entered = pc, after, sp + pushed

@@ -1,6 +1,8 @@
 """`guestprof emulate` on bare-metal ELF files."""
 
+import re
 import signal
+import subprocess
 import sys
 from pathlib import Path
 from unittest import mock
@@ -11,7 +13,7 @@ import formats
 from tests.adapters.bare_machine import FIRMWARE, TARGETS, BareMachine, calls
 from tests.cli.driver import COMMAND, finish, guestprof, refusal, start
 from tests.guests import BARE, build, counted, firmware
-from tests.support import posix_only
+from tests.support import posix_only, tool
 
 pytestmark = pytest.mark.usefixtures("in_folder")
 
@@ -282,3 +284,12 @@ def test_a_missing_extra_is_named():
             del sys.modules[name]
         sys.modules["unicorn"] = None
         assert "pip install '.[unicorn]'" in refusal("emulate", counted("x86-64", "-O1"))
+
+
+def test_callgrinds_viewer_lists_a_routine_once_with_its_caller():
+    path = build("cortex-m3", "lines.c", f"-O1 -g {BARE} -DROUNDS=1 -Wl,-e,run")
+    guestprof("emulate", path, "-o", "p.callgrind")
+    options = ["--auto=no", "--threshold=100", "--tree=caller", "p.callgrind"]
+    text = subprocess.check_output([tool("callgrind_annotate", "valgrind"), *options], text=True)
+    (entry,) = (part for part in text.split("\n\n") if re.search(r"\* .*:crc32$", part, re.M))
+    assert re.search(r"< .*lines\.c:run \(1x\)", entry)

@@ -62,3 +62,39 @@ def test_a_report_alone_gets_the_trees_of_its_video_frames():
     assert guestprof("emulate", game_boy_rom(), "--video-frames", 90, "-o", "p.html").status == 0
     packed = re.search(r'"series":"([^"]+)"', Path("p.html").read_text("utf-8"))[1]
     assert json.loads(zlib.decompress(b64decode(packed)))["video"]["parts"]["sizes"] == [1] * 90
+
+
+def cartridge(code, color=False):
+    """Writes game.gb, which runs `code` at $0150."""
+    rom = bytearray(0x8000)
+    rom[0x100:0x104], rom[0x143] = bytes.fromhex("00 c35001"), 0xC0 * color
+    data = bytes.fromhex(code)
+    rom[0x150 : 0x150 + len(data)] = data
+    rom[0x14D] = -sum(byte + 1 for byte in rom[0x134:0x14D]) & 255
+    Path("game.gb").write_bytes(rom)
+
+
+@pytest.mark.parametrize("hz", [4_194_304, 8_388_608])
+def test_a_video_frame_lasts_as_long_at_double_speed(hz):
+    # di; ld a, $30; ldh (P1), a; ld a, 1; ldh (KEY1), a; stop; 1: nop; jr 1b
+    cartridge("f3 3e30 e000 3e01 e04d 1000 00 18fd", color=True)
+    guestprof("emulate", "game.gb", "--video-frames", 300, "--hz", hz, "-o", "p.guestprof")
+    snapshot = formats.load("p.guestprof")
+    seconds = sum(thread.total_time for thread in snapshot.threads) / hz
+    assert seconds == pytest.approx(300 * 70_224 / 4_194_304, rel=0.01)
+    (nop,) = (row for row in formats.sites(snapshot) if row.site.address == 0x15B)
+    assert nop.self_time == nop.hits * 4 * hz // 8_388_608
+
+
+@pytest.mark.parametrize(
+    "poorer", ["ASxxxx Assembler V02.00\n  0 _main    000000 GR\n", "; by makebin\n00:0150 _main\n"]
+)
+def test_the_fullest_symbol_file_is_taken(poorer):
+    cartridge("cd5501 18fb c9")  # 1: call draw; jr 1b; draw: ret
+    Path("game.sym").write_text(poorer)
+    Path("game.noi").write_text("DEF _main 0x150\nDEF _draw 0x155\n")
+    guestprof("emulate", "game.gb", "--video-frames", 70, "-o", "p.guestprof")
+    assert "_draw" in {
+        str(spot.location) for spot in formats.hot_spots(formats.load("p.guestprof"))
+    }
+    assert "game.sym" in refusal("emulate", "game.gb", "-o", "game.sym", "--format", "text")

@@ -57,7 +57,7 @@ def test_every_line_equals_callgrinds_count():
     assert "_start" in (FIXTURES / "lines.c").read_text().splitlines()[exit_line - 1]
     assert len(theirs) > 20 and theirs.keys() <= ours.keys()
     assert_sites_add_up(snapshot)
-    assert "crc = step(crc);" in printed("annotate", "p.guestprof", "crc32")
+    assert "crc = step(crc);" in printed("annotate", "p.guestprof", "crc32", "--source", FIXTURES)
 
 
 @pytest.mark.parametrize("symbols", [True, False])

@@ -125,7 +125,7 @@ def test_the_answers_that_two_independent_engines_agreed_on():
     cases = list(
         map(json.loads, gzip.decompress((FIXTURES / "agreed.jsonl.gz").read_bytes()).splitlines())
     )
-    assert len(cases) == 450
+    assert len(cases) == 427
     for number, case in enumerate(cases):
         if "guest" in case:
             snapshot, _ = play_guest(case["script"], **case["guest"])

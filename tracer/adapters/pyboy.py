@@ -1,17 +1,18 @@
 """Profiles a Game Boy under PyBoy, by its CPU's cycles."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from importlib.metadata import version
 from typing import Any
 
 from tracer import engine
 from tracer.adapters.attached import AttachedCpu
 from tracer.adapters.extras import require
-from tracer.profiler import Profiler
+from tracer.profiler import Profiler, recorder_of
 from tracer.symbols import Symbols
 
 __all__ = ["attach"]
 
+_DOUBLE_SPEED = 8_388_608
 _VERSION = "2.8.1"
 """The one whose objects engine/binding/guest/pyboy_tap.c knows."""
 
@@ -33,10 +34,15 @@ def attach(
 class _PyBoyCpu(AttachedCpu):
     def __init__(self, pyboy: Any, profiler: Profiler, **options: Any) -> None:
         self._memory = pyboy.memory
-        super().__init__(profiler, pyboy._cycles, architecture="sm83", **options)
+        self._ticks: Callable[[], int] = pyboy._cycles
+        super().__init__(profiler, lambda: self._ticks(), architecture="sm83", **options)
         self.map_bank(0x4000, 0x8000, 1)  # Only to say that banks are known: the tap reads them.
         try:
-            self.on_detach(engine.PyBoyTap(self, pyboy, profiler.vsync, self._loaded).remove)
+            clock = recorder_of(profiler).guest_clock
+            is_fast = clock is not None and clock.hz == _DOUBLE_SPEED
+            tap = engine.PyBoyTap(self, pyboy, profiler.vsync, self._loaded, is_fast)
+            self._ticks = tap.ticks
+            self.on_detach(tap.remove)
         except Exception:
             self.detach()
             raise

@@ -63,7 +63,7 @@ class GuestCpu(engine.GuestEvents):
             entry = index(entry) & ~(architecture.mode_bit if architecture else 0)
             bank = self.__bank(entry) if bank_of else None
             outermost = (
-                resolver.callee(entry, bank),
+                resolver.callee(entry, bank)[0],
                 *resolver.enclosing_function(entry, bank, True)[1:],
             )
         self.__tasks = {name: profiler.measure_thread(name)}

@@ -23,7 +23,8 @@ class Decoded(NamedTuple):
     """Instructions that run one after another. The binding reads the fields in this order."""
 
     size: int
-    next: int
+    next: int | None
+    """None for a call that returns to after the jump that led to it."""
     falls_to: int | None
     """`next`, if going there changes no frame."""
     loops_to: int | None
@@ -51,11 +52,11 @@ class CodeResolver(Protocol):
         `has_bank_info` is whether the emulator has said anything of banks.
         """
 
-    def callee(self, address: int, bank: int | None, /) -> int:
-        """The location for a call of `address`."""
+    def callee(self, address: int, bank: int | None, /) -> tuple[int, int, int, int]:
+        """The location for a call of `address`, and then the routine that holds it."""
 
     def decode(self, address: int, bank: int | None, size: int, /) -> Decoded:
-        """The code in `size` bytes. For 0, one instruction."""
+        """The code in `size` bytes, or up to an entry among them. For 0, one instruction."""
 
     def handler_thread(self, code: int, /) -> Any:
         """One more thread for the interrupts of this code."""

@@ -65,9 +65,17 @@ class DrivenCpu(BlockCpu):
         """
         return self._set_alarm(instructions, watching)
 
-    def stop_at(self, pc: int) -> int:
-        """Counts the running block as far as `pc`. Returns how many of its bytes did not run."""
+    def stop_at(self, pc: int | None) -> int:
+        """Counts the running block as far as `pc`. Returns how many of its bytes did not run.
+
+        With None it counts the whole block, and the caller reports where that has led.
+        """
         return self._stop(pc, self._registers.read(self._registers.sp))
+
+    def leave_handler(self, now: int) -> None:
+        """Ends the interrupt, also from a routine that its handler has called."""
+        self._unwind(1, now)
+        self.end_interrupt(now)
 
     def continue_at(self, pc: int, now: int, afresh: bool = False) -> None:
         """The guest goes on where its own code did not lead. `afresh` closes its frames first."""

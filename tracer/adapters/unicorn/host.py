@@ -75,7 +75,7 @@ class UnicornCpu(ContextCpu):
 
     def _before_write(self, register: int, value: Any) -> None:
         """The last block's ending is followed with the registers that the guest left."""
-        if register == self._registers.sp:
+        if register in self._registers.stack_names:
             self._catch_up()
         elif register in self._registers.pc_names:
             self._catch_up()

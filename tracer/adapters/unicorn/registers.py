@@ -72,6 +72,8 @@ class Registers:
             )
         self.architecture = find_architecture(name)
         self.pc, self.sp, self.link = _NUMBERS[name]
+        self.stack_names = {self.sp, arm_const.UC_ARM_REG_CPSR} if name == "arm" else {self.sp}
+        """The registers that a write to may change the stack pointer."""
         self.pc_names = {self.pc}
         if name.startswith("x86"):
             self.pc_names = {x86_const.UC_X86_REG_IP, _NUMBERS["x86"][0], _NUMBERS["x86-64"][0]}

@@ -158,7 +158,7 @@ class BareMetal:
                 self._on_error(error, limit)
             return
         pc = self._pc()
-        self._cpu.stop_at(pc)
+        self._cpu.stop_at(None if pc == self._memory.top else pc)
         if pc == self._memory.top:
             result = signed(self._registers.read(self._target.result), 8 * self._program.word)
             raise Ending(f"{self._call or 'the program'} returned {result}")

@@ -183,28 +183,50 @@ bool cpu_ret(Cpu *self, uint64_t target, int64_t sp)
     return true;
 }
 
+/* Enters a routine by a tail call from the innermost of `depth` frames, unless that is the routine. */
+static void enter_by_jump(Cpu *self, uint32_t depth, const Destination *to)
+{
+    Stack *stack = self->stack;
+    if (to->callee == stack->frames[depth - 1].routine.location) {
+        keep_frames(self, stack, depth);
+        return;
+    }
+    GuestFrame tail;
+    uint32_t row = stack_tail_call(stack, depth, callee_of(to), &tail);
+    GuestFrame *frame = open_row(self, stack, row, to->callee, true);
+    if (frame)
+        *frame = tail;
+}
+
+void cpu_fall_into(Cpu *self, const Destination *to)
+{
+    enter_by_jump(self, cpu_running(self)->depth, to);
+}
+
+/* Returns whether a jump only ends the innermost call. A longjmp may land on its return address too. */
+static bool is_return(const Stack *stack, uint64_t target, int64_t sp)
+{
+    const GuestFrame *top = stack_top(stack), *caller = &stack->frames[top->head ? top->head - 1 : 0];
+    return top->return_to == target && top->head && top->sp <= sp
+           && (!caller->head || caller->adopted || caller->sp > sp || top->sp == sp);
+}
+
 static void follow_jump(Cpu *self, const Destination *to, int64_t sp, bool adopt)
 {
     Stack *stack = self->stack;
     const GuestFrame *frames = stack->frames, *last = stack_top(stack);
     uint64_t target = to->address;
-    if (last->return_to == target && last->head && last->sp <= sp) { /* The jump is a return. */
+    if (is_return(stack, target, sp)) {
         keep_frames(self, stack, last->head);
+        if (has_symbol(to))
+            cpu_fall_into(self, to);
         return;
     }
     uint32_t depth = stack_live_depth(stack, sp, target), kept = depth;
     const GuestFrame *top = &frames[depth - 1];
     if (is_entry(to)) {
         repair(self, depth, true);
-        if (to->callee == top->routine.location) {
-            keep_frames(self, stack, depth);
-        } else {
-            GuestFrame tail;
-            uint32_t row = stack_tail_call(stack, depth, callee_of(to), &tail);
-            GuestFrame *frame = open_row(self, stack, row, to->callee, true);
-            if (frame)
-                *frame = tail;
-        }
+        enter_by_jump(self, depth, to);
         return;
     }
     if (!holds(&top->routine, target) && to->function.end) {
@@ -235,6 +257,33 @@ void cpu_stray_return(Cpu *self, const Destination *to, int64_t sp)
     cpu_count(self, UNMATCHED_RETURNS, !(self->decoded && understood));
 }
 
+/* Returns whether a return to a routine's entry is only a way of jumping there, as in a linker's thunk. */
+static bool jumps_by_return(Cpu *self, const Destination *to, int64_t sp)
+{
+    Stack *stack = cpu_running(self);
+    sp = stack_unwrap(stack, sp, self->sp_mask);
+    uint32_t row = stack_returning_call(stack, sp, to->address);
+    if (row)
+        return stack->frames[row].linked && stack->frames[row].return_to != to->address;
+    if (!stack->is_handler || self->pushed || stack->switched)
+        return false;
+    return !holds(&stack_top(self->contexts[self->interrupts - 1])->routine, to->address);
+}
+
+void cpu_return(Cpu *self, const Destination *to, int64_t sp)
+{
+    uint32_t interrupts = self->interrupts;
+    bool is_foreseen = stack_top(self->stack)->return_to == to->address;
+    if (unlikely(is_entry(to)) && self->decoded && jumps_by_return(self, to, sp))
+        cpu_jump(self, to, sp);
+    else if (unlikely(!cpu_ret(self, to->address, sp)))
+        cpu_stray_return(self, to, sp);
+    else if (unlikely(has_symbol(to)) && interrupts == self->interrupts)
+        cpu_fall_into(self, to);
+    else if (unlikely(!is_foreseen) && self->decoded && interrupts == self->interrupts && to->function.end)
+        cpu_jump(self, to, sp); /* A retpoline's return may lead back into the routine that jumped to it. */
+}
+
 void cpu_jump(Cpu *self, const Destination *to, int64_t sp)
 {
     follow_jump(self, to, unwrapped(self, sp, to->address), false);
@@ -251,13 +300,19 @@ void cpu_resume_at(Cpu *self, const Destination *to, int64_t sp)
     const GuestFrame *top = stack_top(stack);
     int64_t unwrapped_sp = stack_unwrap(stack, sp, self->sp_mask), saved = stack->frames[0].sp;
     int64_t reach = narrow(self, 0xFFFF) ? 16 : 128;
-    if (self->pushed && top->head && top->sp == unwrapped_sp && !top->adopted)
+    if (top->head && top->bottom == OWN_STACK && saved != OWN_STACK) { /* The host has called a handler, which ends here. */
+        while (top->sp != OWN_STACK)
+            top--;
         keep_frames(self, stack, top->head);
-    else if (!stack->is_handler
-             || (self->pushed && !stack->switched && unwrapped_sp < saved && top->sp - reach <= unwrapped_sp))
+        cpu_land(self, to, sp);
+    } else if (self->pushed && top->head && top->sp == unwrapped_sp && !top->adopted) {
+        keep_frames(self, stack, top->head);
+    } else if (!stack->is_handler
+               || (self->pushed && !stack->switched && unwrapped_sp < saved && top->sp - reach <= unwrapped_sp)) {
         cpu_jump(self, to, sp);
-    else
+    } else {
         return_from_interrupt(self);
+    }
 }
 
 void cpu_unwind(Cpu *self, int64_t depth)

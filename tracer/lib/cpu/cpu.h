@@ -35,6 +35,10 @@ INTERNAL void cpu_call_from_host(Cpu *, const Destination *, int64_t sp, uint64_
 /* Returns false if the return matches no call. Then it is for `cpu_stray_return`. */
 INTERNAL bool cpu_ret(Cpu *, uint64_t target, int64_t sp);
 INTERNAL void cpu_stray_return(Cpu *, const Destination *, int64_t sp);
+/* Does both of those. A return that lands on a routine's entry then enters it. */
+INTERNAL void cpu_return(Cpu *, const Destination *, int64_t sp);
+/* The running code goes straight on into a routine's entry. */
+INTERNAL void cpu_fall_into(Cpu *, const Destination *);
 INTERNAL void cpu_jump(Cpu *, const Destination *, int64_t sp);
 /* The guest is found at an address where no instruction has led it. */
 INTERNAL void cpu_land(Cpu *, const Destination *, int64_t sp);

@@ -53,6 +53,12 @@ uint32_t stack_search_live_depth(const Stack *self, int64_t sp, uint64_t address
     if (address == NOWHERE || (depth == self->depth && frames[depth - 1].sp != sp))
         return depth;
     /* A routine may pull its return address and run on, as one with inline arguments does. */
+    /* A routine that has used the stack is not at its call's `sp` in mid-run. After a longjmp out of a
+     * recursion, the code at `address` is therefore its caller's. */
+    const GuestFrame *top = &frames[depth - 1];
+    if (depth < self->depth && top->head && top->sp == sp && frames[depth].sp < sp && !top->adopted
+        && holds(&frames[top->head - 1].routine, address) && address != top->routine.start)
+        return top->head;
     for (uint32_t row = depth - 1; row < self->depth; row++)
         if (holds(&frames[row].routine, address))
             return row + 1;

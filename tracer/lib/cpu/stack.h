@@ -6,6 +6,8 @@
 #define NOWHERE UINT64_MAX
 #define NO_SP INT64_MIN
 #define NO_BANK INT64_MIN
+/* This is the `sp` of a call that may run on any stack, so no stack pointer ends it or those around it. */
+#define OWN_STACK (((int64_t)1 << 61) - 1)
 
 typedef struct {
     uint64_t start, end; /* Its code lies between these. Without symbols, both are 0. */

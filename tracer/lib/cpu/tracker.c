@@ -18,14 +18,27 @@ Destination *tracker_learn(FlowTracker *self, uint64_t address, int64_t bank, Ro
     Slot *slot = table_claim(&self->destinations, address, (uint64_t)bank);
     Destination *to = slot ? slot->value : NULL;
     if (slot && !to && (to = slot->value = lib_calloc(1, sizeof *to))) {
+        self->has_symbols |= function.end != 0;
         *to = (Destination){address, bank, function, UNRECORDED};
         to->callee = has_symbol(to) ? function.location : UNRECORDED;
     }
     return to;
 }
 
+void tracker_free_block(CodeBlock *block)
+{
+    for (CodeBlock *next; block; block = next) {
+        next = block->next_piece;
+        lib_free(block);
+    }
+}
+
 void tracker_close(FlowTracker *self)
 {
+    for (size_t i = 0; self->blocks.slots && i <= self->blocks.mask; i++) {
+        const CodeBlock *block = self->blocks.slots[i].value;
+        tracker_free_block(block ? block->next_piece : NULL);
+    }
     cpu_close(&self->cpu);
     table_empty(&self->destinations);
     table_empty(&self->blocks);
@@ -51,11 +64,11 @@ bool tracker_keep(FlowTracker *self, CodeBlock *block)
     CodeBlock *old = slot ? slot->value : block;
     if (slot)
         slot->value = block;
-    if (old && old->listed)
+    if (old && (old->listed || old->next_piece))
         tracker_count_sites(self);
     if (old && old == self->pending)
         self->pending = slot ? block : NULL;
-    lib_free(old);
+    tracker_free_block(old);
     return slot;
 }
 
@@ -64,11 +77,11 @@ HOT void follow_ending(FlowTracker *self, const CodeBlock *block, int outcome, c
     Cpu *cpu = &self->cpu;
     if (outcome == CALL) {
         uint64_t pc = block->address + block->instructions[block->ending].offset;
-        cpu_call(cpu, to, sp + cpu->pushed, pc, block->next, !cpu->pushed);
+        cpu_call(cpu, to, sp + cpu->pushed, pc, block->next == NOWHERE ? self->link : block->next, !cpu->pushed);
     } else if (outcome == RETURN) {
-        if (unlikely(!cpu_ret(cpu, to->address, sp - block->stacked)))
-            cpu_stray_return(cpu, to, sp - block->stacked);
+        cpu_return(cpu, to, sp - block->stacked);
     } else if (outcome == JUMP || (outcome == NEXT && has_symbol(to))) {
+        self->link = block->next;
         cpu_jump(cpu, to, sp);
     } else if (outcome == RESUME) {
         cpu_resume_at(cpu, to, sp);
@@ -118,7 +131,7 @@ static bool restarts(const FlowTracker *self, const CodeBlock *ended, const Code
                      : ended->target != NOWHERE ? block->address == ended->target
                      : ended->flow == CALL      ? is_entry(block->to)
                                                 : ended->flow != NEXT;
-    return block->next < ended->next || !led_there;
+    return block->address + block->whole_size < ended->address + ended->size || !led_there;
 }
 
 HOT void set_time(FlowTracker *self)
@@ -174,7 +187,10 @@ HOT void finish_block(FlowTracker *self, CodeBlock *block, int outcome, const De
         cpu_running(&self->cpu);
         tracker_set_site(self, block, block->ending);
     }
-    follow_ending(self, block, outcome, to, sp);
+    if (unlikely(outcome == NEXT) && block->flow == NEXT && has_symbol(to))
+        cpu_fall_into(&self->cpu, to);
+    else
+        follow_ending(self, block, outcome, to, sp);
     if (self->sites && outcome != CALL)
         clear_site(self);
 }
@@ -194,19 +210,37 @@ static void resume_block(FlowTracker *self)
     clear_site(self);
 }
 
+/* Returns the piece of a block that holds `address`, or else its last. */
+HOT CodeBlock *piece_at(CodeBlock *block, uint64_t address)
+{
+    while (unlikely(block->next_piece) && !is_inside(block, address))
+        block = block->next_piece;
+    return block;
+}
+
+/* Counts the pieces of the pending block that come before `piece`, and enters the routines that they run into. */
+HOT void run_pieces_before(FlowTracker *self, const CodeBlock *piece)
+{
+    for (CodeBlock *block = self->pending; unlikely(block != piece); block = block->next_piece)
+        finish_block(self, block, NEXT, block->next_piece->to, self->last_sp);
+}
+
 NOINLINE int arrive(FlowTracker *self, CodeBlock *block, int64_t sp)
 {
-    CodeBlock *ended = self->pending;
+    CodeBlock *ended = self->pending ? piece_at(self->pending, NOWHERE) : NULL;
     if (unlikely(!ended)) {
-    } else if (unlikely(is_inside(ended, block->address)) && restarts(self, ended, block)) {
+    } else if (unlikely(block->address - self->pending->address < self->pending->whole_size) && restarts(self, ended, block)) {
+        run_pieces_before(self, ended = piece_at(self->pending, block->address));
         count_run(self, ended, instructions_before(ended, block->address));
     } else if (unlikely(keeps_frame(ended, block->address))) {
+        run_pieces_before(self, ended);
         count_run(self, ended, ended->count);
     } else {
         int outcome = outcome_of(self, ended, block->address, sp, false);
         int need = tracker_needs(self, outcome, block->to);
         if (unlikely(need))
             return need;
+        run_pieces_before(self, ended);
         finish_block(self, ended, outcome, block->to, sp);
     }
     self->pending = block;
@@ -288,9 +322,9 @@ HOT bool take_plain_turn(FlowTracker *self, Trail *trail, const Turn *turn)
     const GuestFrame *top = stack_top(stack);
     int64_t sp = turn->sp + cpu->pushed;
     bool returns = ended->flow == RETURN;
-    if (returns ? top->return_to != block->address || top->head + 1 != stack->depth
+    if (returns ? top->return_to != block->address || top->head + 1 != stack->depth || block->at_entry
                 : ended->flow != CALL || (ended->target != block->address && ended->target != NOWHERE)
-                      || top->sp <= sp || block->to->callee == UNRECORDED || cpu->interrupts)
+                      || ended->next == NOWHERE || top->sp <= sp || block->to->callee == UNRECORDED || cpu->interrupts)
         return false;
     if (block->address - ended->address <= ended->size)
         return false;
@@ -324,7 +358,7 @@ int tracker_replay(FlowTracker *self, Trail *trail)
 
 int tracker_stop_needs(const FlowTracker *self, const Destination *to, int64_t sp)
 {
-    const CodeBlock *block = self->pending;
+    const CodeBlock *block = self->pending ? piece_at(self->pending, to->address) : NULL;
     if (!block || is_inside(block, to->address))
         return NEEDS_NOTHING;
     return tracker_needs(self, outcome_of(self, block, to->address, sp, false), to);
@@ -332,16 +366,18 @@ int tracker_stop_needs(const FlowTracker *self, const Destination *to, int64_t s
 
 uint32_t tracker_stop(FlowTracker *self, const Destination *to, int64_t sp)
 {
-    CodeBlock *block = self->pending;
-    uint64_t address = to->address;
-    self->pending = NULL;
-    if (!block)
+    const CodeBlock *whole = self->pending;
+    if (!whole)
         return 0;
+    uint64_t address = to ? to->address : NOWHERE;
+    CodeBlock *block = piece_at(self->pending, address);
     bool inside = is_inside(block, address);
     resume_block(self);
-    if (inside || keeps_frame(block, address))
+    run_pieces_before(self, block);
+    self->pending = NULL;
+    if (inside || !to || keeps_frame(block, address))
         count_run(self, block, inside ? instructions_before(block, address) : block->count);
     else
         finish_block(self, block, outcome_of(self, block, address, sp, false), to, sp);
-    return inside ? (uint32_t)(block->address + block->size - address) : 0;
+    return inside ? (uint32_t)(whole->address + whole->whole_size - address) : 0;
 }

@@ -14,10 +14,12 @@ enum { NEXT, JUMP, CALL, RETURN, RESUME, HALT, TRAP, STALL, SURPRISE };
 /* These are what an outcome may need from the host before it can be followed. */
 enum { NEEDS_NOTHING, NEEDS_CALLEE, NEEDS_IDLE, NEEDS_HANDLER };
 
-/* Instructions that run one after another. tracer/engine/flow.py's Decoded explains the first fields. */
+/* Instructions that run one after another. tracer/engine/flow.py's Decoded explains the first fields.
+ *
+ * Where an emulator's block runs into a routine's entry, it is cut into pieces. The first stands for all. */
 typedef struct CodeBlock {
     uint64_t address, next, falls_to, loops_to;
-    uint32_t size, opcode;
+    uint32_t whole_size, whole_count; /* These include the later pieces. */
     uint32_t count, with_lines; /* It has this many instructions, and this many have a source line. */
     uint64_t counting;          /* It is `owner` while the block is listed, and otherwise 0. */
     int64_t runs;               /* These are not in the site entries yet. */
@@ -25,12 +27,13 @@ typedef struct CodeBlock {
     uint64_t target, key;
     const Destination *to;
     int32_t flow, stacked;
-    uint32_t ending;
+    uint32_t size, opcode, ending;
     uint32_t node;                                 /* Its call probably goes to this node. */
     uint32_t callee, call_entry, callee_entry;     /* It has called this location for `owner`, unless it is 0. */
     bool conditional, listed;
+    bool at_entry; /* It begins a routine. */
     uint8_t watch; /* The host's reasons to look at the guest as this block begins, one a bit. */
-    struct CodeBlock *next_listed;
+    struct CodeBlock *next_piece, *next_listed;
     struct {
         uint32_t offset, site, entry;
     } instructions[];
@@ -61,10 +64,12 @@ typedef struct {
     Cpu cpu;
     CodeBlock *pending;
     uint64_t expected;     /* With nothing pending, the last event has left the guest here. */
+    uint64_t link;         /* The last jump that changed a frame, or might have, was followed by this address. */
     int64_t last_sp;       /* It is from before the pending instruction. */
     int64_t executed;      /* This counts the instructions of all blocks so far. */
     int64_t handled_until; /* This was `executed` when a handler was last seen to run. */
     bool sites;
+    bool has_symbols; /* Some destination has had one. */
     bool counts_time; /* `executed` is the time. */
     uint32_t idle_location, bank_ranges;
     CodeBlock *listed; /* These have `runs` that are not in the sites yet. */
@@ -80,6 +85,7 @@ INTERNAL Destination *tracker_learn(FlowTracker *, uint64_t address, int64_t ban
 INTERNAL void tracker_close(FlowTracker *);
 /* Returns false if there are too many ranges. */
 INTERNAL bool tracker_map_bank(FlowTracker *, uint64_t start, uint64_t end, int64_t bank);
+INTERNAL void tracker_free_block(CodeBlock *);
 /* Takes over a block, and frees any that it replaces. Without memory it frees the block, and returns false. */
 INTERNAL bool tracker_keep(FlowTracker *, CodeBlock *);
 
@@ -88,7 +94,8 @@ INTERNAL void tracker_finish_instruction(FlowTracker *, int outcome, const Desti
 INTERNAL int tracker_arrive(FlowTracker *, CodeBlock *, int64_t sp);
 /* Replays a trail to its end, or up to a block that has a need, which it returns. */
 INTERNAL int tracker_replay(FlowTracker *, Trail *);
-/* Ends the pending block at a destination, once `tracker_stop_needs` returns no need. Returns the bytes that did not run. */
+/* Ends the pending block at a destination, once `tracker_stop_needs` returns no need. Returns the bytes that did not run.
+ * With no destination the whole block has run, and the caller reports where it has led. */
 INTERNAL uint32_t tracker_stop(FlowTracker *, const Destination *, int64_t sp);
 INTERNAL int tracker_stop_needs(const FlowTracker *, const Destination *, int64_t sp);
 

@@ -33,7 +33,6 @@ _LAUNCH_BLOCKS = 8
 """How soon after moving to the process stack a kernel jumps to its first task."""
 _SLEEPONEXIT, _SEVONPEND = 2, 16
 _FORCED = 1 << 30
-_NOWHERE = 0xFFFF_FFFE
 _SVC, _EXCEPTION_EXIT = 2, 8
 """These are QEMU's numbers for what the CPU raises, as are the keys of _FAULTS."""
 
@@ -121,7 +120,7 @@ class Core:
         if self._names.is_entry(address):
             self._launch_blocks = 0
             if self._registers.return_address() != end:
-                self._cpu.stop_at(_NOWHERE)
+                self._cpu.stop_at(None)
                 self.tasks.start(address, self._now())
 
     def attend(self, address: int, watch: int, now: int) -> bool:
@@ -173,7 +172,7 @@ class Core:
 
     def on_exception(self, raised: int | None, pc: int) -> None:
         """The CPU has raised that, by QEMU's number. None is for an undefined instruction."""
-        self._cpu.stop_at(pc)
+        self._cpu.stop_at(None if raised == _EXCEPTION_EXIT else pc)
         now = self._now()
         self._systick.advance(now)
         if raised == _EXCEPTION_EXIT:
@@ -240,7 +239,7 @@ class Core:
         self._has_event = True
         if number != exceptions.NMI:
             self._registers.write(arm.UC_ARM_REG_FAULTMASK, 0)
-        self._cpu.end_interrupt(now)
+        self._cpu.leave_handler(now)
         if following := self._ready():
             self._stacking.drop_floats()
             self._enter(following, now, exc_return)

@@ -74,7 +74,7 @@ static void empty_trail(GuestEvents *self)
         return;
     Trail *trail = &hook->trail;
     const CodeBlock *pending = self->tracker.pending;
-    int64_t room = hook->alarm - self->tracker.executed - (pending ? pending->count : 0);
+    int64_t room = hook->alarm - self->tracker.executed - (pending ? pending->whole_count : 0);
     trail->blocks[0] = self->tracker.pending;
     trail->pending = trail->blocks;
     trail->end = trail->blocks + 1;
@@ -112,7 +112,7 @@ HOT void add_to_trail(BlockHook *self, CodeBlock *block, bool at_once)
     CodeBlock **end = self->trail.end;
     self->last = *end++ = block;
     STORE_RELEASE(&self->trail.end, end);
-    if (unlikely((self->room -= block->count) <= 0 || at_once))
+    if (unlikely((self->room -= block->whole_count) <= 0 || at_once))
         enter_python(self->guest, 0, 0);
 }
 
@@ -120,7 +120,7 @@ NOINLINE void on_turn(void *emulator, CodeBlock *block, BlockHook *self)
 {
     /* After a return from an interrupt, Python looks whether it has led to another task. */
     if (unlikely(self->last == &NO_BLOCK || self->last->flow == RESUME)) {
-        enter_python(self->guest, block->address, block->size);
+        enter_python(self->guest, block->address, block->whole_size);
         return;
     }
     union { uint32_t narrow; uint64_t wide; } sp;
@@ -145,7 +145,7 @@ NOINLINE void on_any_block(void *emulator, uint64_t address, uint32_t size, Bloc
     CodeBlock *block = table_get(&tracker->blocks, address, (uint64_t)tracker_bank(tracker, address));
     if (block && !tracker->bank_ranges && !block->watch)
         RECENT(self, address) = block;
-    if (block && block->size == size && !(block->watch & self->watching))
+    if (block && block->whole_size == size && !(block->watch & self->watching))
         on_known_block(emulator, address, block, self);
     else if (size)
         enter_python(self->guest, address, size);
@@ -154,7 +154,7 @@ NOINLINE void on_any_block(void *emulator, uint64_t address, uint32_t size, Bloc
 static void on_block(void *emulator, uint64_t address, uint32_t size, BlockHook *self)
 {
     CodeBlock *block = RECENT(self, address);
-    if (likely(block->address == address && block->size == size))
+    if (likely(block->address == address && block->whole_size == size))
         on_known_block(emulator, address, block, self);
     else
         on_any_block(emulator, address, size, self);
@@ -208,7 +208,7 @@ PyObject *guest_enter(GuestEvents *self, PyObject *args)
     if (!guest_drain(self) || !guest_bank(self, address & self->address_mask, &bank))
         return NULL;
     CodeBlock *known = table_get(&tracker->blocks, address & self->address_mask, (uint64_t)bank);
-    CodeBlock *block = known && known->size == size && !translated ? known : guest_decode(self, address, bank, size);
+    CodeBlock *block = known && known->whole_size == size && !translated ? known : guest_decode(self, address, bank, size);
     bool good = block;
     for (int need; good && (good = set_moment(self)) && (need = tracker_arrive(tracker, block, stack_pointer(sp)));)
         good = guest_provide(self, need, block->to);
@@ -240,22 +240,23 @@ PyObject *guest_set_alarm(GuestEvents *self, PyObject *args)
 
 PyObject *guest_stop(GuestEvents *self, PyObject *args)
 {
-    unsigned long long pc, bits;
-    int64_t bank;
-    if (!PyArg_ParseTuple(args, "KK", &pc, &bits))
+    unsigned long long bits;
+    uint64_t pc;
+    int64_t bank = NO_BANK;
+    if (!PyArg_ParseTuple(args, "O&K", address_or_none, &pc, &bits))
         return NULL;
     if (self->state != FOLLOWING)
         return PyLong_FromLong(0);
     FlowTracker *tracker = &self->tracker;
-    if (!guest_drain(self) || !guest_bank(self, pc, &bank) || !set_moment(self))
+    if (!guest_drain(self) || (pc != NOWHERE && !guest_bank(self, pc, &bank)) || !set_moment(self))
         return NULL;
     int64_t sp = stack_pointer(bits);
-    const Destination *to;
+    const Destination *to = NULL;
     int need;
-    while ((to = guest_destination(self, pc, bank)) && (need = tracker_stop_needs(tracker, to, sp)))
+    while (pc != NOWHERE && (to = guest_destination(self, pc, bank)) && (need = tracker_stop_needs(tracker, to, sp)))
         if (!guest_provide(self, need, to))
             return NULL;
-    if (!to)
+    if (!to && pc != NOWHERE)
         return NULL;
     uint32_t rest = tracker_stop(tracker, to, sp);
     empty_trail(self);

@@ -101,7 +101,7 @@ HOT PyObject *transfer(GuestEvents *self, PyObject **values, Transfer *follow)
     if (!target_of(self, values[0], &target) || !stack_pointer_of(values[1], &sp)
         || !moment_of(self, values[2], &moment))
         return guest_failed(self, true);
-    if (follow == cpu_stray_return && likely(cpu_ret(divert(self, moment, target), target, sp)))
+    if (follow == cpu_return && !self->tracker.has_symbols && likely(cpu_ret(divert(self, moment, target), target, sp)))
         Py_RETURN_NONE;
     const Destination *to = guest_bank(self, target, &bank) ? guest_destination(self, target, bank) : NULL;
     if (!to)
@@ -112,7 +112,7 @@ HOT PyObject *transfer(GuestEvents *self, PyObject **values, Transfer *follow)
 
 EVENT(ret, 2, "target", "sp", "now")
 {
-    return transfer(self, values, cpu_stray_return);
+    return transfer(self, values, cpu_return);
 }
 
 EVENT(jump, 2, "target", "sp", "now")

@@ -29,6 +29,8 @@ extern PyTypeObject GuestEventsType;
 /* These are in resolver.c. Those that return false or NULL have set an exception. */
 
 bool address_of_slow(PyObject *, uint64_t *address);
+/* A converter for PyArg_ParseTuple, which takes None as NOWHERE. */
+int address_or_none(PyObject *, void *address);
 bool guest_ask_bank(GuestEvents *, uint64_t address, int64_t *bank);
 Destination *guest_ask_destination(GuestEvents *, uint64_t address, int64_t bank);
 Destination *guest_callee(GuestEvents *, uint64_t address, int64_t bank);

@@ -90,6 +90,9 @@ typedef struct {
     PyObject *on_frame, *on_load;
     PyObject *error; /* Raised when the frame is over, as the CPU's methods cannot raise. */
     bool in_frame;   /* Only then is the GIL held. */
+    /* The clock reads `half_ticks` / 2 at `since` cycles, and a cycle from then on is `weight` half ticks. */
+    int64_t since, half_ticks;
+    int weight, slow_weight;
     Method **own_emulator_methods, **own_processor_methods;
     Method *emulator_methods[EMULATOR_METHODS], *processor_methods[PROCESSOR_METHODS];
 } PyBoyTap;
@@ -115,10 +118,28 @@ static void check(PyBoyTap *self, bool good)
         Py_XSETREF(self->error, take_exception());
 }
 
+HOT int64_t ticks_at(const PyBoyTap *self, int64_t cycles)
+{
+    return (self->half_ticks + (cycles - self->since) * self->weight) / 2;
+}
+
+HOT int weight_now(const PyBoyTap *self)
+{
+    return self->emulator->board->double_speed ? self->slow_weight / 2 : self->slow_weight;
+}
+
+/* Makes the clock read `ticks` at `cycles`, and go on at the CPU's present speed. */
+static void set_clock(PyBoyTap *self, int64_t cycles, int64_t ticks)
+{
+    self->since = cycles;
+    self->half_ticks = 2 * ticks;
+    self->weight = weight_now(self);
+}
+
 HOT Moment moment_at(PyBoyTap *self, int64_t cycles)
 {
     Moment moment = {self->guest->tracker.cpu.time, true};
-    if (unlikely(!guest_moment_at(self->guest, cycles, &moment)))
+    if (unlikely(!guest_moment_at(self->guest, ticks_at(self, cycles), &moment)))
         check(self, false);
     return moment;
 }
@@ -161,6 +182,8 @@ static int run_cycles(Processor *processor, int64_t cycles)
 {
     PyBoyTap *self = TAP_OF(processor, processor_methods);
     GuestEvents *guest = self->guest;
+    if (unlikely(self->weight != weight_now(self)))
+        set_clock(self, processor->cycles, ticks_at(self, processor->cycles));
     RunCycles *own = (RunCycles *)self->own_processor_methods[RUN_CYCLES];
     if (!self->in_frame || self->error || guest->state != FOLLOWING)
         return own(processor, cycles);
@@ -222,8 +245,9 @@ static int run_frame(Emulator *emulator, int render, int sound)
 static int load_state(Processor *processor, PyObject *file, int version)
 {
     PyBoyTap *self = (PyBoyTap *)Py_NewRef(TAP_OF(processor, processor_methods));
-    long long before = processor->cycles;
+    long long before = ticks_at(self, processor->cycles);
     int status = ((LoadState *)self->own_processor_methods[LOAD_STATE])(processor, file, version);
+    set_clock(self, processor->cycles, processor->cycles);
     PyObject *result = status < 0 ? NULL : PyObject_CallFunction(self->on_load, "LL", before, (long long)processor->cycles);
     Py_XDECREF(result);
     Py_DECREF(self);
@@ -242,7 +266,8 @@ static PyObject *tap_new(PyTypeObject *type, PyObject *args, PyObject *kwargs)
 {
     PyObject *guest, *on_frame, *on_load;
     Emulator *emulator;
-    if (!PyArg_ParseTuple(args, "O!OOO", &GuestEventsType, &guest, &emulator, &on_frame, &on_load))
+    int is_fast;
+    if (!PyArg_ParseTuple(args, "O!OOOp", &GuestEventsType, &guest, &emulator, &on_frame, &on_load, &is_fast))
         return NULL;
     if (!is_a(emulator, "pyboy.pyboy.PyBoy", 0) || !is_a(emulator->board, "pyboy.core.mb.Motherboard", sizeof(Board))
         || !is_a(emulator->board->processor, "pyboy.core.cpu.CPU", sizeof(Processor))
@@ -256,6 +281,8 @@ static PyObject *tap_new(PyTypeObject *type, PyObject *args, PyObject *kwargs)
     Processor *processor = emulator->board->processor;
     self->guest = (GuestEvents *)Py_NewRef(guest);
     self->emulator = (Emulator *)Py_NewRef(emulator);
+    self->slow_weight = is_fast ? 4 : 2;
+    set_clock(self, processor->cycles, processor->cycles);
     self->on_frame = Py_NewRef(on_frame);
     self->on_load = Py_NewRef(on_load);
     memcpy(self->emulator_methods, self->own_emulator_methods = emulator->methods, sizeof self->emulator_methods);
@@ -278,6 +305,11 @@ static PyObject *tap_remove(PyBoyTap *self, PyObject *unused)
     Py_RETURN_NONE;
 }
 
+static PyObject *tap_ticks(PyBoyTap *self, PyObject *unused)
+{
+    return PyLong_FromLongLong(ticks_at(self, self->emulator->board->processor->cycles));
+}
+
 static void tap_dealloc(PyBoyTap *self)
 {
     Py_DECREF(self->guest);
@@ -292,8 +324,8 @@ PyTypeObject PyBoyTapType = {
     .tp_name = "tracer.engine.native.PyBoyTap",
     .tp_basicsize = sizeof(PyBoyTap),
     .tp_flags = Py_TPFLAGS_DEFAULT,
-    .tp_doc = "PyBoyTap(guest, pyboy, on_frame, on_load, /)\n--\n\n",
+    .tp_doc = "PyBoyTap(guest, pyboy, on_frame, on_load, ticks_at_double_speed, /)\n--\n\n",
     .tp_new = tap_new,
     .tp_dealloc = (destructor)tap_dealloc,
-    .tp_methods = (PyMethodDef[]){{"remove", METHOD(tap_remove), METH_NOARGS}, {0}},
+    .tp_methods = (PyMethodDef[]){{"remove", METHOD(tap_remove), METH_NOARGS}, {"ticks", METHOD(tap_ticks), METH_NOARGS}, {0}},
 };

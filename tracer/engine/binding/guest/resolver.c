@@ -10,7 +10,7 @@ bool address_of_slow(PyObject *object, uint64_t *address)
     return bits != (uint64_t)-1 || !PyErr_Occurred();
 }
 
-static int address_or_none(PyObject *object, void *address)
+int address_or_none(PyObject *object, void *address)
 {
     *(uint64_t *)address = NOWHERE;
     return object == Py_None || address_of(object, address);
@@ -49,11 +49,14 @@ Destination *guest_callee(GuestEvents *self, uint64_t address, int64_t bank)
     if (!to || likely(to->callee != UNRECORDED))
         return to;
     PyObject *answer = ASK(self, CALLEE, "KN", (unsigned long long)address, bank_object(bank));
-    uint32_t location = answer ? (uint32_t)PyLong_AsUnsignedLong(answer) : 0;
+    unsigned long long start, end;
+    unsigned callee, location;
+    bool parsed = answer && PyArg_ParseTuple(answer, "IIKK", &callee, &location, &start, &end);
     Py_XDECREF(answer);
-    if (PyErr_Occurred() || !(to = guest_destination(self, address, bank)))
+    if (!parsed || !(to = guest_destination(self, address, bank)))
         return NULL;
-    to->callee = location;
+    to->callee = callee;
+    to->function = (Routine){start, end, location};
     return to;
 }
 
@@ -86,7 +89,7 @@ static CodeBlock *block_from(const CallTree *tree, PyObject *decoded)
     return block;
 }
 
-CodeBlock *guest_decode(GuestEvents *self, uint64_t address, int64_t bank, uint32_t size)
+static CodeBlock *decode_piece(GuestEvents *self, uint64_t address, int64_t bank, uint32_t size)
 {
     PyObject *decoded = ASK(self, DECODE, "KNI", (unsigned long long)address, bank_object(bank), size);
     CodeBlock *block = decoded ? block_from(self->tracker.cpu.tree, decoded) : NULL;
@@ -95,10 +98,29 @@ CodeBlock *guest_decode(GuestEvents *self, uint64_t address, int64_t bank, uint3
         return NULL;
     block->address = address & self->address_mask;
     block->key = size ? block->address : address;
-    if ((block->to = guest_destination(self, block->address, bank)))
-        return block;
-    lib_free(block);
-    return NULL;
+    if (!(block->to = guest_destination(self, block->address, bank))) {
+        lib_free(block);
+        return NULL;
+    }
+    block->at_entry = has_symbol(block->to);
+    block->whole_size = block->size;
+    block->whole_count = block->count;
+    return block;
+}
+
+CodeBlock *guest_decode(GuestEvents *self, uint64_t address, int64_t bank, uint32_t size)
+{
+    CodeBlock *first = decode_piece(self, address, bank, size);
+    for (CodeBlock *piece = first; first && first->whole_size < size;) {
+        piece = piece->next_piece = decode_piece(self, address + first->whole_size, bank, size - first->whole_size);
+        if (!piece) {
+            tracker_free_block(first);
+            return NULL;
+        }
+        first->whole_size += piece->size;
+        first->whole_count += piece->count;
+    }
+    return first;
 }
 
 bool guest_decode_instruction(GuestEvents *self, uint64_t pc, int64_t bank)

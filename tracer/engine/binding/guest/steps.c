@@ -1,12 +1,30 @@
 /* Follows a guest an instruction at a time: by `step`, or from a tap in its emulator. */
 #include "binding/guest/guest.h"
 
+/* Decodes the pending instruction anew, and moves its frame to the new site. */
+static bool decode_again(GuestEvents *self)
+{
+    FlowTracker *tracker = &self->tracker;
+    if (!guest_decode_instruction(self, tracker->pending->key, tracker->pending->to->bank))
+        return false;
+    if (tracker->pending && cpu_is_running(&tracker->cpu))
+        tracker_begin_instruction(tracker, tracker->pending, tracker->last_sp);
+    return true;
+}
+
+/* Returns whether a direct call or jump has gone elsewhere, as one does whose operand has been overwritten. */
+HOT bool has_new_target(const FlowTracker *tracker, uint64_t pc)
+{
+    const CodeBlock *block = tracker->pending;
+    return (block->flow == CALL || block->flow == JUMP) && block->target != NOWHERE && block->target != pc
+           && !(block->conditional && pc == block->next) && pc != block->address;
+}
+
 /* Decodes the pending instruction anew if its opcode has been overwritten. */
 static bool verify(GuestEvents *self)
 {
     const CodeBlock *block = self->tracker.pending;
-    uint64_t key = block->key, address = block->address, byte;
-    int64_t bank = block->to->bank;
+    uint64_t address = block->address, byte;
     uint32_t known = block->opcode, opcode = 0, size = LESSER(block->size, self->opcode_size);
     for (uint32_t i = 0; i < size; i++) {
         PyObject *where = PyLong_FromUnsignedLongLong(address + i);
@@ -18,7 +36,7 @@ static bool verify(GuestEvents *self)
             return false;
         opcode |= (uint32_t)byte << 8 * i;
     }
-    return opcode == known || guest_decode_instruction(self, key, bank);
+    return opcode == known || !self->tracker.pending || decode_again(self);
 }
 
 HOT bool is_foreseen(const FlowTracker *tracker, uint64_t address)
@@ -76,7 +94,7 @@ NOINLINE PyObject *step_slow(GuestEvents *self, uint64_t pc, int64_t bank, int64
         }
         bool stays = tracker->cpu.halted && ended && ended->address == block->address;
         if (ended && !verified && !stays && unlikely(!is_foreseen(tracker, block->address))) {
-            good = verified = verify(self);
+            good = verified = tracker->sites && has_new_target(tracker, block->address) ? decode_again(self) : verify(self);
             continue;
         }
         if (ended && unlikely(is_after_first_byte(ended, block->address))) { /* A prefix was a step. */
@@ -142,8 +160,7 @@ HOT bool is_trapped(const FlowTracker *tracker, uint64_t pc, int64_t sp, int64_t
 {
     const CodeBlock *block = tracker->pending;
     *pushed = block->flow == CALL ? tracker->cpu.pushed : 0;
-    return (block->flow == CALL || block->flow == JUMP) && block->target != NOWHERE && block->target != pc
-           && !(block->conditional && pc == block->next) && !has_popped(tracker, sp, -*pushed);
+    return has_new_target(tracker, pc) && !has_popped(tracker, sp, -*pushed);
 }
 
 bool guest_finish(GuestEvents *self, uint64_t pc, int64_t bank, int64_t sp, Moment moment)
@@ -155,6 +172,13 @@ bool guest_finish(GuestEvents *self, uint64_t pc, int64_t bank, int64_t sp, Mome
         sp = tracker->last_sp - pushed;
         if (!guest_bank(self, pc, &bank))
             return false;
+    }
+    if (tracker->sites && tracker->pending && unlikely(has_new_target(tracker, pc))) {
+        uint32_t opcode = tracker->pending->opcode;
+        if (!decode_again(self))
+            return false;
+        if (tracker->pending)
+            tracker->pending->opcode = opcode;
     }
     for (;;) {
         const Destination *to = tracker->pending ? guest_destination(self, pc, bank) : NULL;
