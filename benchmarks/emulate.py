@@ -3,6 +3,7 @@
 Each peer is a process too, which runs the same guest with no hook.
 """
 
+import os
 import re
 import resource
 import subprocess
@@ -51,6 +52,8 @@ LINES = """
 KEEP void report(void) { for (;;); }
 void start(void) { run(); report(); }
 """
+# An installed package has its bytecode, whatever this shell says.
+ENVIRONMENT = os.environ | {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": str(new_folder())}
 # 1: jsr 2f; jmp 1b; 2: ldx #8; 3: lda $10,x; adc #3; sta $10,x; dex; bne 3b; rts
 LOOP_6502 = "200606 4c0006 a208 b510 6903 9510 ca d0f7 60"
 
@@ -61,7 +64,8 @@ def children_time() -> float:
 
 def python(*arguments) -> str:
     command = [sys.executable, *map(str, arguments)]
-    return subprocess.run(command, check=True, capture_output=True, text=True).stderr
+    options = {"check": True, "capture_output": True, "text": True, "env": ENVIRONMENT}
+    return subprocess.run(command, **options).stderr
 
 
 def emulate(*arguments) -> str:

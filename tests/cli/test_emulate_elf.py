@@ -293,3 +293,18 @@ def test_callgrinds_viewer_lists_a_routine_once_with_its_caller():
     text = subprocess.check_output([tool("callgrind_annotate", "valgrind"), *options], text=True)
     (entry,) = (part for part in text.split("\n\n") if re.search(r"\* .*:crc32$", part, re.M))
     assert re.search(r"< .*lines\.c:run \(1x\)", entry)
+
+
+def test_code_in_ram_may_be_rewritten_between_calls():
+    source = """
+    volatile unsigned char code[16], ballast[1 << 22];
+    int main(void) {
+        int sum = 0;
+        for (int n = 1; n <= 3; n++) {
+            for (int i = 0; i < sizeof ballast; i += 4096) ballast[i]++;
+            code[15]++, code[0] = 0xB8, code[1] = n, code[5] = 0xC3;  /* mov eax, n; ret */
+            sum += ((int (*)(void))code)();
+        }
+        return sum;
+    }"""
+    assert emulate(build("x86-64", source, f"-O1 {BARE} -Wl,-e,main"))[1].endswith("returned 6")

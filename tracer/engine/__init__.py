@@ -23,6 +23,7 @@ from tracer.engine.native import (
     Suspension,
     Ticks,
     TraceError,
+    tlb_hook_address,
     traced,
 )
 
@@ -48,6 +49,7 @@ __all__ = [
     "TraceError",
     "is_interruption",
     "keys",
+    "tlb_hook_address",
     "traced",
     "unpatched",
 ]

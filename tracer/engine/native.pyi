@@ -95,6 +95,7 @@ class Suspension:
     def suspend(self) -> bool:
         """Takes the frames that were opened since `resume`, and returns whether there are any."""
 
+def tlb_hook_address() -> int: ...
 def traced(
     recorder: Recorder,
     function: Callable[..., Any],

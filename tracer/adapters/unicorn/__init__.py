@@ -10,11 +10,11 @@ from tracer.symbols import Symbols
 require("unicorn")
 
 from tracer.adapters.unicorn.blocks import DrivenCpu  # noqa: E402
-from tracer.adapters.unicorn.hooks import stop_with  # noqa: E402
+from tracer.adapters.unicorn.hooks import add_tlb_hook, stop_with  # noqa: E402
 from tracer.adapters.unicorn.host import UnicornCpu  # noqa: E402
 from tracer.adapters.unicorn.registers import Registers  # noqa: E402
 
-__all__ = ["DrivenCpu", "Registers", "UnicornCpu", "attach", "stop_with"]
+__all__ = ["DrivenCpu", "Registers", "UnicornCpu", "add_tlb_hook", "attach", "stop_with"]
 
 
 def attach(

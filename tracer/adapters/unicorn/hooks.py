@@ -3,8 +3,10 @@
 import ctypes
 from typing import Any
 
-from unicorn import UC_HOOK_BLOCK, UC_HOOK_EDGE_GENERATED
+from unicorn import UC_HOOK_BLOCK, UC_HOOK_EDGE_GENERATED, UC_HOOK_TLB_FILL
 from unicorn.unicorn_py3.unicorn import UcError, uclib
+
+from tracer import engine
 
 _NO_ADDRESS = (1 << 64) - 1
 
@@ -36,6 +38,11 @@ def add_native_hooks(uc: Any, addresses: tuple[int, int, int], owner: object) ->
     *functions, data = addresses
     kinds = zip((UC_HOOK_BLOCK, UC_HOOK_EDGE_GENERATED), functions, strict=True)
     return [_add(uc, kind, function, data, 1, 0, owner) for kind, function in kinds]
+
+
+def add_tlb_hook(uc: Any, start: int, end: int, rights: int) -> int:
+    """Maps these addresses to themselves, in unicorn's virtual TLB. The first hook to fit wins."""
+    return _add(uc, UC_HOOK_TLB_FILL, engine.tlb_hook_address(), rights, start, end - 1, None)
 
 
 class LaterHooks:

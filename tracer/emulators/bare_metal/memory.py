@@ -3,13 +3,22 @@
 All is mapped before the run, as a hook for unmapped memory derails unicorn in a MIPS delay slot.
 """
 
+import re
 import zlib
 from collections.abc import Callable, Collection, Iterator
 from itertools import pairwise
 from typing import Any
 
-from unicorn import UC_PROT_ALL, UC_PROT_READ, UC_PROT_WRITE
+from unicorn import (
+    UC_CTL_IO_WRITE,
+    UC_CTL_TLB_FLUSH,
+    UC_PROT_ALL,
+    UC_PROT_READ,
+    UC_PROT_WRITE,
+    UC_TLB_VIRTUAL,
+)
 
+from tracer.adapters.unicorn import add_tlb_hook
 from tracer.emulators.bare_metal.program import Program
 
 PAGE = 1 << 12
@@ -17,6 +26,13 @@ _STACK = 1 << 20
 _HEAP = 1 << 24
 _DEVICES_END = 1 << 32
 _CORTEX_M_RAM = [(0, 0x4000_0000), (0x6000_0000, 0xA000_0000)]
+_DATA_RIGHTS = UC_PROT_READ | UC_PROT_WRITE
+_SETS_PAGE_TABLE = {
+    "riscv": re.compile(rb"[\x73\xf3].[\x00-\x0f]\x18", re.DOTALL),  # An access to satp.
+    "x86": re.compile(rb"\x0f\x22[\xd8-\xdf]"),  # A move to CR3.
+    "aarch64": re.compile(rb"[\x00-\x3f]\x20[\x18\x1c\x1e]\xd5"),  # A write to a TTBR.
+}
+"""unicorn's virtual TLB is of no use to the other CPUs: it breaks Thumb's IT blocks, for one."""
 
 
 class Memory:
@@ -52,10 +68,13 @@ class Memory:
         self._ram = list(_cut(self._ram, sorted(edge for pair in code for edge in pair)))
         self._only_data = [run for run in self._ram if not any(a <= run[0] < b for a, b in code)]
         for start, end in self._ram:
-            rights = (
-                UC_PROT_READ | UC_PROT_WRITE if (start, end) in self._only_data else UC_PROT_ALL
-            )
+            rights = _DATA_RIGHTS if (start, end) in self._only_data else UC_PROT_ALL
             uc.mem_map(start, end - start, rights)
+        self._tlb_hooks: list[int] = []
+        if _needs_no_mmu(program):
+            uc.ctl_set_tlb_mode(UC_TLB_VIRTUAL)
+            self._tlb_hooks = [add_tlb_hook(uc, *run, _DATA_RIGHTS) for run in self._only_data]
+            add_tlb_hook(uc, 0, 1 << 64, UC_PROT_ALL)
         for segment in program.segments:
             for address in {segment.address, segment.load_address} if segment.data else ():
                 self.write(address, segment.data)
@@ -78,6 +97,9 @@ class Memory:
         runs, self._only_data = self._only_data, []
         for start, end in runs:
             self._uc.mem_protect(start, end - start, UC_PROT_ALL)
+        while self._tlb_hooks:
+            self._uc.hook_del(self._tlb_hooks.pop())
+        self._uc.ctl(UC_CTL_TLB_FLUSH, UC_CTL_IO_WRITE)
         return bool(runs)
 
     def write(self, address: int, data: bytes) -> None:
@@ -118,6 +140,15 @@ class Memory:
             raise ValueError(f"no device can be at {device:#x}, which {cause}")
         parts = [((a, min(b, page)), (max(a, page + PAGE), b)) for a, b in self._ram]
         self._ram = [(start, end) for pair in parts for start, end in pair if start < end]
+
+
+def _needs_no_mmu(program: Program) -> bool:
+    """Whether unicorn's virtual TLB can stand in for the CPU's, which makes writes much faster."""
+    code = [segment.data for segment in program.segments if segment.executable]
+    return any(
+        program.architecture.startswith(family) and not any(map(pattern.search, code))
+        for family, pattern in _SETS_PAGE_TABLE.items()
+    )
 
 
 def _cut(runs: list[tuple[int, int]], edges: list[int]) -> Iterator[tuple[int, int]]:

@@ -6,7 +6,7 @@ reads from a few devices is taken as a wait.
 """
 
 import re
-from typing import Any
+from typing import Any, NamedTuple
 
 from tracer.adapters.unicorn import Registers
 from tracer.architectures import Instruction
@@ -17,7 +17,7 @@ from tracer.emulators.bare_metal.names import Names
 from tracer.emulators.emulation import Ending, Outcome
 from tracer.engine import Flow
 
-_PROBE_BLOCKS = 64
+_PROBE_BLOCKS = 100
 _PATIENCE = 1 << 20
 """How many polls in a row are taken as a wait that cannot end."""
 _LONG_WAIT = 1 << 13
@@ -28,6 +28,15 @@ _GIVES_UP = re.compile(r"abort|panic|assert|(hard|bus|usage)_?fault|error_?handl
 
 class DeviceWait(Exception):
     """The guest is stuck polling a device."""
+
+
+class _Round(NamedTuple):
+    """A round of a loop that is being confirmed, and how things stood as it began."""
+
+    blocks: list[tuple[bytes, int, int]]
+    ends_at: int
+    footprint: tuple[int, int]
+    device_reads: int
 
 
 class Waits:
@@ -45,12 +54,9 @@ class Waits:
         self.long_awaited: int | None = None
         """The last device that the guest has polled for long."""
         self._blocks_left = 0
-        self._states: set[bytes] = set()
-        self._round: tuple[bytes, int, int, int] | None = None
-        """As the round began that is being confirmed: the registers, the memory's checksum, the
-        guest's progress and its reads of devices."""
-        self._loop: list[tuple[int, int]] = []
-        """The address and the size of each block of that round."""
+        self._seen: list[tuple[bytes, int, int]] = []
+        """The registers, the address and the size of each block that the probe has seen."""
+        self._round: _Round | None = None
 
     @property
     def needs_each_block(self) -> bool:
@@ -70,7 +76,7 @@ class Waits:
     def begin_probe(self) -> None:
         if not self._blocks_left:
             self._blocks_left, self._round = _PROBE_BLOCKS, None
-            self._states.clear()
+            self._seen.clear()
 
     def cancel_probe(self) -> None:
         self._blocks_left = 0
@@ -99,28 +105,30 @@ class Waits:
     def _probe(self, address: int, size: int) -> None:
         self._blocks_left -= 1
         self._uc.context_update(self._context)
-        state: bytes = self._context.__getstate__()[0]
-        if self._round is None and state in self._states:
-            self._round, self._loop = (state, *self._footprint(), self._devices.reads), []
-        elif self._round and state == self._round[0]:
+        seen, begun = self._seen, self._round
+        seen.append(block := (self._context.__getstate__()[0], address, size))
+        if begun is None:
+            # The memory's checksum is slow, so the registers must first repeat for a whole round.
+            period = seen[-2::-1].index(block) + 1 if block in seen[:-1] else 0
+            if period and seen[-period:] == seen[-2 * period : -period]:
+                reads = self._devices.reads
+                self._round = _Round(seen[-period:], len(seen) + period, self._footprint(), reads)
+        elif len(seen) == begun.ends_at:
             self.cancel_probe()
-            if self._round[1:3] == self._footprint():
-                raise self._judge_loop(address, self._devices.reads > self._round[3])
-        self._states.add(state)
-        self._loop.append((address, size))
-        del self._loop[:-_PROBE_BLOCKS]
+            if seen[-len(begun.blocks) :] == begun.blocks and self._footprint() == begun.footprint:
+                raise self._judge_loop(address, begun)
 
     def _footprint(self) -> tuple[int, int]:
         checksum = self._memory.checksum(self._registers.read(self._registers.sp))
         return checksum, self.exchanges + (self.core.timer_reads if self.core else 0)
 
-    def _judge_loop(self, pc: int, reads_devices: bool) -> Exception:
+    def _judge_loop(self, pc: int, loop: _Round) -> Exception:
         """A loop with no way out in its code is how firmware ends. One with a test is stuck."""
-        code = [each for block in self._loop for each in self._decode(*block)]
+        code = [each for block in loop.blocks for each in self._decode(*block[1:])]
         halts = any(each.flow is Flow.HALT or each.text.startswith("wfe") for each in code)
         if not any(each.conditional and each.flow for each in code):
             return self._endless("waits for an interrupt" if halts else "waits for ever", pc)
-        if reads_devices:
+        if self._devices.reads > loop.device_reads:
             return DeviceWait()
         wait = "for an interrupt that cannot come" if halts else "in a loop that nothing can end"
         return self._names.ending(f"is stuck waiting {wait}", pc)

@@ -3,6 +3,7 @@
  * The GIL guards all state. The module does not declare Py_mod_gil, so a free-threaded Python
  * turns its GIL on to import it.
  */
+#include "binding/guest/guest.h"
 #include "binding/wrappers/wrappers.h"
 
 extern PyTypeObject CycleTimerType, GuestEventsType, Py65TapType, PyBoyTapType;
@@ -28,7 +29,7 @@ static PyModuleDef definition = {
     PyModuleDef_HEAD_INIT,
     .m_name = "tracer.engine.native",
     .m_size = -1,
-    .m_methods = (PyMethodDef[]){{"traced", traced_new, METH_VARARGS}, {0}},
+    .m_methods = (PyMethodDef[]){{"traced", traced_new, METH_VARARGS}, {"tlb_hook_address", tlb_hook_address, METH_NOARGS}, {0}},
 };
 
 PyMODINIT_FUNC PyInit_native(void)

@@ -166,6 +166,25 @@ static void on_translation(void *emulator, void *block, void *before, BlockHook 
     self->last = &NO_BLOCK;
 }
 
+typedef struct {
+    uint64_t address;
+    int rights;
+} TlbEntry;
+
+enum { FETCH = 18, ALL_RIGHTS = 7 }; /* These are UC_MEM_FETCH and UC_PROT_ALL. */
+
+/* unicorn calls this for a page that its TLB lacks. It writes fast only to a page that has no right to run. */
+static bool on_tlb_fill(void *emulator, uint64_t address, int access, TlbEntry *entry, void *rights)
+{
+    *entry = (TlbEntry){address, access == FETCH ? ALL_RIGHTS : (int)(intptr_t)rights};
+    return true;
+}
+
+PyObject *tlb_hook_address(PyObject *module, PyObject *unused)
+{
+    return PyLong_FromUnsignedLongLong((uintptr_t)on_tlb_fill);
+}
+
 PyObject *guest_block_hook(GuestEvents *self, PyObject *args)
 {
     unsigned long long reader;

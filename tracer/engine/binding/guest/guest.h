@@ -56,6 +56,7 @@ bool guest_begin_slow(GuestEvents *, uint64_t pc, int64_t bank, int64_t sp, uint
 
 /* These are in block_hook.c. */
 
+PyObject *tlb_hook_address(PyObject *module, PyObject *unused);
 PyObject *guest_block_hook(GuestEvents *, PyObject *args);
 PyObject *guest_enter(GuestEvents *, PyObject *args);
 PyObject *guest_set_alarm(GuestEvents *, PyObject *args);
