@@ -36,8 +36,10 @@ import sys
 from py65.devices.mpu6502 import MPU
 mpu = MPU(pc=0x600)
 mpu.memory[0x600:0x700] = open(sys.argv[1], "rb").read().ljust(256, bytes(1))
-while mpu.processorCycles < int(sys.argv[2]):
-    mpu.step()
+def run(mpu, step, cycles):
+    while mpu.processorCycles < cycles:
+        step()
+run(mpu, mpu.step, int(sys.argv[2]))
 """
 PYBOY = """
 import sys

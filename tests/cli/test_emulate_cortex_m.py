@@ -162,6 +162,12 @@ def test_a_wait_names_the_device_value_that_ends_it(body, flags):
     assert emulate(path, "--device", *flags.split())[1].endswith("exited with status 0")
 
 
+def test_a_wait_for_a_timer_is_stuck_only_if_that_stands():
+    wait = "while (REG(0xE0001004) < 30000);"
+    assert "stuck waiting in a loop" in emulate(program(wait), status=1)[1]
+    assert emulate(program("REG(0xE0001000) = 1;" + wait))[1].endswith("status 0")
+
+
 def test_a_wait_with_a_timeout_goes_on():
     body = "for (int i = 0; i < 5000 && !REG(0x40000010); i++);"
     assert emulate(program(body))[0].notices == {"device_accesses": 5000}

@@ -224,6 +224,7 @@ def test_semihosting_by_hlt_has_arguments_and_a_clock(target):
         ("riscv32", 'for (;;) __asm__("nop; nop");', 0, "waits for ever, in main"),
         ("riscv32", "while (!flag);", 1, "stuck waiting in a loop that nothing can end, in main"),
         ("riscv32", 'while (!flag) __asm__("wfi");', 1, "for an interrupt that cannot come"),
+        ("riscv32", 'for (;; flag++) __asm__("wfi");', 1, "for an interrupt that cannot come"),
         ("riscv32", "Error_Handler();", 1, "waits for ever, in Error_Handler"),
         ("riscv32", '__asm__("ecall");', 1, "raised an ecall, which nothing here handles, in main"),
         ("arm", '__asm__("svc 1");', 1, "raised an SVC"),

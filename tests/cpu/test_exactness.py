@@ -7,6 +7,7 @@ import unicorn
 from py65.devices.mpu6502 import MPU
 from unicorn import arm_const as arm
 from unicorn import mips_const as mips
+from unicorn import riscv_const as riscv
 
 import formats
 import tracer
@@ -156,3 +157,31 @@ def test_aarch64_svc_is_an_interrupt(profiler):
     for now, pc in enumerate([0, 12, 16, 4, 8]):
         cpu.step(pc, 0x9000 if pc >= 12 else 0x8000, now)
     assert spent(profiler, "SVCall") == {"handler": (1, 3)} and spent(profiler) == {"main": (1, 1)}
+
+
+def test_a_return_to_its_own_block_counts_when_the_calls_were_not_seen():
+    uc, symbols = machine("thumb", {"unwind": "c046 00bd"})  # nop; pop {pc}
+    uc.mem_write(0x8000, struct.pack("<4I", 0x1001, 0x1001, 0x1001, 0x3001))
+    profiler, _ = attach(uc, symbols)
+    uc.emu_start(0x1001, 0x3000)
+    assert profiler.snapshot().threads[0].total_time == 8
+
+
+def test_a_riscv_handler_may_change_to_a_higher_stack():
+    swap, nop = "73110134", "13000000"  # csrrw sp, mscratch, sp
+    routines = {
+        "main": f"ef000010 {nop}",  # jal f
+        "f": f"{nop} {nop} 67800000",
+        "trap": f"{swap} ef02c00f {swap} 73002030",  # jal t0, leaf; mret
+        "leaf": "67800200",
+    }
+    uc, symbols = machine("riscv", routines)
+    profiler, _ = attach(uc, symbols)
+    uc.emu_start(0x1000, 0x1104)
+    uc.reg_write(riscv.UC_RISCV_REG_MTVEC, 0x1200)
+    uc.reg_write(riscv.UC_RISCV_REG_MSCRATCH, 0xF000)
+    uc.reg_write(riscv.UC_RISCV_REG_MEPC, 0x1104)
+    uc.reg_write(riscv.UC_RISCV_REG_MSTATUS, 3 << 11)
+    uc.emu_start(0x1200, 0x1004)
+    handler = {"main>f>trap": (1, 4), "main>f>trap>leaf": (1, 1)}
+    assert spent(profiler) == {"main": (1, 1), "main>f": (1, 3), **handler}

@@ -1,16 +1,23 @@
 """One-line hooks into emulators, each imported on first use, and the base for writing another."""
 
 from importlib import import_module
+from importlib.util import find_spec
 from types import ModuleType
 from typing import TYPE_CHECKING
 
 from tracer.adapters.attached import AttachedCpu
-from tracer.adapters.extras import require
 
 if TYPE_CHECKING:
     from tracer.adapters import py65, pyboy, qiling, unicorn
 
 __all__ = ["AttachedCpu", "py65", "pyboy", "qiling", "require", "unicorn"]
+
+
+def require(emulator: str) -> None:
+    """Raises for an emulator that is not installed. Each has an extra of its own name."""
+    if find_spec(emulator) is None:
+        remedy = f"install guestprof's extra: pip install '.[{emulator}]' in its folder"
+        raise ModuleNotFoundError(f"{emulator} is not installed; {remedy}", name=emulator)
 
 
 def __getattr__(name: str) -> ModuleType:

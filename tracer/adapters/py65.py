@@ -44,7 +44,7 @@ class _Py65Cpu(AttachedCpu):
 
     def _read_code(self, address: int, count: int) -> Sequence[int]:
         mpu = self._mpu
-        return [mpu.memory[address + place & mpu.addrMask] for place in range(count)]
+        return [mpu.memory[address + offset & mpu.addrMask] for offset in range(count)]
 
     def _halt_if_waiting(self) -> None:
         """The program ends a wait by clearing `waiting`, which only the next instruction shows."""

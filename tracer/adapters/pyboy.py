@@ -5,8 +5,8 @@ from importlib.metadata import version
 from typing import Any
 
 from tracer import engine
+from tracer.adapters import require
 from tracer.adapters.attached import AttachedCpu
-from tracer.adapters.extras import require
 from tracer.profiler import Profiler, recorder_of
 from tracer.symbols import Symbols
 
@@ -48,7 +48,7 @@ class _PyBoyCpu(AttachedCpu):
             raise
 
     def _read_code(self, address: int, count: int) -> Sequence[int]:
-        return [self._memory[address + place & 0xFFFF] for place in range(count)]
+        return [self._memory[address + offset & 0xFFFF] for offset in range(count)]
 
     def _loaded(self, before: int, after: int) -> None:
         self.reset(*(() if self.now() is None else (before, after)))

@@ -16,7 +16,7 @@ __all__ = [
     "signed",
 ]
 
-_PLACES = {
+_PATHS = {
     "6502": "mos6502.nmos", "65c02": "mos6502.cmos", "z80": "z80.Z80", "sm83": "sm83.SM83",
     "68000": "m68000.M68000", "riscv32": "riscv.RISCV32", "riscv64": "riscv.RISCV64",
     "arm": "arm.ARM", "cortex-m": "arm.CORTEX_M", "aarch64": "aarch64.AARCH64",
@@ -25,10 +25,10 @@ _PLACES = {
 
 
 def find_architecture(name: str) -> Architecture:
-    place = _PLACES.get(str(name).lower())
-    if place is None:
-        raise ValueError(f"architecture must be one of {', '.join(_PLACES)}, not {name!r}")
-    module, attribute = place.split(".")
+    path = _PATHS.get(str(name).lower())
+    if path is None:
+        raise ValueError(f"architecture must be one of {', '.join(_PATHS)}, not {name!r}")
+    module, attribute = path.split(".")
     found = getattr(import_module(f"{__name__}.{module}"), attribute)
     architecture: Architecture = found() if callable(found) else found
     return architecture

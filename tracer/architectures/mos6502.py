@@ -43,7 +43,7 @@ def describe_py65(mpu: Any, bit_branches: bool = False) -> Architecture:
         name, (size, form) = name.lower(), _OPERANDS.get(mode, (0, ""))
         if name == "brk":
             return Instruction(2, name, Flow.TRAP, BRK, stacked=3)
-        value = sum(byte << width * place for place, byte in enumerate(read(address + 1, size)))
+        value = sum(byte << width * index for index, byte in enumerate(read(address + 1, size)))
         if mode == "rel":
             target = address + 2 + signed(value, width) & mask
             return Instruction(2, f"{name} ${target:04x}", Flow.JUMP, target, name != "bra")

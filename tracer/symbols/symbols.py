@@ -1,4 +1,4 @@
-"""`Symbols`: a program's symbols, at the place where it was loaded."""
+"""`Symbols`: a program's symbols, at the address where it was loaded."""
 
 import gc
 from collections.abc import Iterator, Mapping
@@ -21,7 +21,7 @@ class Symbols:
     """
 
     def __init__(self, mapping: Mapping[Any, str | tuple[str, int]]) -> None:
-        self._image = Image([_from_item(place, name) for place, name in mapping.items()])
+        self._image = Image([_from_item(key, name) for key, name in mapping.items()])
         self._offset = 0
         self.skipped = 0
         """How many rows of the files could not be used."""
@@ -112,16 +112,16 @@ def _collector_paused() -> Iterator[None]:
             gc.enable()
 
 
-def _from_item(place: object, value: object) -> Symbol:
+def _from_item(key: object, value: object) -> Symbol:
     match (
-        place if isinstance(place, tuple) else (None, place),
+        key if isinstance(key, tuple) else (None, key),
         value if isinstance(value, tuple) else (value, 0),
     ):
         case (int() | None as bank, int(address)), (str(name), int(size)):
             if address < 0 or size < 0 or not name:
-                raise ValueError(f"{place!r}: {value!r} has a negative number or an empty name")
+                raise ValueError(f"{key!r}: {value!r} has a negative number or an empty name")
             return Symbol(address, name, size=size, bank=bank)
     raise TypeError(
         "symbols map an address or (bank, address) to a name or (name, size),"
-        f" not {place!r} to {value!r}"
+        f" not {key!r} to {value!r}"
     )

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from tracer.adapters.extras import require
+from tracer.adapters import require
 from tracer.profiler import Profiler
 from tracer.symbols import Symbols
 

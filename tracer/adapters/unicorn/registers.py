@@ -112,8 +112,8 @@ class Registers:
     def code(self, address: int, count: int) -> bytes:
         """As the CPU would fetch it, through its MMU, which Uc.mem_read passes by. Or nothing."""
         found = ctypes.create_string_buffer(count)
-        place, size = ctypes.c_uint64(address), ctypes.c_size_t(count)
-        return b"" if self._read_memory(place, unicorn.UC_PROT_EXEC, found, size) else found.raw
+        start, size = ctypes.c_uint64(address), ctypes.c_size_t(count)
+        return b"" if self._read_memory(start, unicorn.UC_PROT_EXEC, found, size) else found.raw
 
     def mode(self) -> int:
         """The bit to set in an address for the instruction set in use."""

@@ -26,6 +26,7 @@ from tracer.symbols import Symbols
 _STRIDE = 10_000_000
 """Instructions between looks at the progress bar, at signals and for a loop that cannot end."""
 _LONGEST_BLOCK = 512
+_READS_BETWEEN_PROBES = 1 << 12
 _ARGUMENT_ROOM = 256
 _LINUX_EXITS = 60, 231
 _SYSTEM_BUS, _SYSTEM_BUS_SIZE = 0xE000_0000, 0x1_0000
@@ -66,6 +67,7 @@ class BareMetal:
         """Of each block that has run, the core's reasons to see it again."""
         self._progress: Callable[[int], None] = lambda done: None
         self._due = self._watching = self._next_look = self._last_look = self._idle = 0
+        self._system_reads = 0
         self._has_aborted = self._is_over = False
         self._code_mask = ~registers.architecture.mode_bit
         exits = [] if setup.until is None else [names.address_of(setup.until) & self._code_mask]
@@ -98,8 +100,15 @@ class BareMetal:
         self._progress, self._last_look = progress, limit - _LONGEST_BLOCK
         self._next_look = min(_STRIDE, self._last_look)
         usual_hook = sys.unraisablehook
-        # A signal's exception can arise in a callback before unicorn has begun to guard it.
-        sys.unraisablehook = lambda lost: stop_with(self._uc, lost.exc_value or RuntimeError())
+
+        def keep_signal(lost: Any) -> None:
+            """A signal's exception can arise in a callback before unicorn has begun to guard it."""
+            if isinstance(lost.exc_value, KeyboardInterrupt):
+                stop_with(self._uc, lost.exc_value)
+            else:
+                usual_hook(lost)
+
+        sys.unraisablehook = keep_signal
         try:
             ending = self._run(limit)
         finally:
@@ -195,7 +204,7 @@ class BareMetal:
             self._idle += min(woken, limit) - now
             self._waits.cancel_probe()
         else:
-            self._waits.begin_probe()
+            self._waits.on_sleepless_halt(self._pc(), now, woken is None)
         return woken is not None
 
     def _schedule(self) -> int:
@@ -253,9 +262,11 @@ class BareMetal:
         on_bus = self._core and 0 <= address - _SYSTEM_BUS < _SYSTEM_BUS_SIZE
         if not (self._core and on_bus) or self._devices.value_at(address, size) is not None:
             return self._devices.read(address, size)
-        value = self._core.read(address - _SYSTEM_BUS, size, self._clock())
-        self._schedule()
-        return value
+        self._system_reads += 1
+        if not self._system_reads % _READS_BETWEEN_PROBES:
+            self._waits.begin_probe()
+            self._schedule()
+        return self._core.read(address - _SYSTEM_BUS, size, self._clock())
 
     def _write_device(self, uc: Any, offset: int, size: int, value: int, start: int) -> None:
         address = start + offset

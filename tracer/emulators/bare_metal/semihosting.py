@@ -77,8 +77,8 @@ class Semihosting:
         return result & (1 << 8 * self._word) - 1
 
     def _words(self, address: int, count: int) -> list[int]:
-        places = range(address, address + count * self._word, self._word)
-        return [int.from_bytes(self._uc.mem_read(place, self._word), "little") for place in places]
+        starts = range(address, address + count * self._word, self._word)
+        return [int.from_bytes(self._uc.mem_read(start, self._word), "little") for start in starts]
 
     def _store(self, address: int, words: Sequence[int]) -> int:
         self._uc.mem_write(address, b"".join(word.to_bytes(self._word, "little") for word in words))

@@ -22,6 +22,9 @@ _PATIENCE = 1 << 20
 """How many polls in a row are taken as a wait that cannot end."""
 _LONG_WAIT = 1 << 13
 """How many polls in a row are worth telling of, if the run then ends badly or at its limit."""
+_MOST_HALTS = 1 << 14
+_IDLE_LOOP = 200
+"""The most instructions between two halts that are taken as doing nothing."""
 _GIVES_UP = re.compile(r"abort|panic|assert|(hard|bus|usage)_?fault|error_?handler|chk_fail", re.I)
 """The names of routines in which a loop for ever is no program's proper end."""
 
@@ -53,6 +56,8 @@ class Waits:
         """How often the guest has printed something, or called its host."""
         self.long_awaited: int | None = None
         """The last device that the guest has polled for long."""
+        self._halts = 0, 0, 0
+        """How many halts in a row have been in vain, and the time and `exchanges` at the last."""
         self._blocks_left = 0
         self._seen: list[tuple[bytes, int, int]] = []
         """The registers, the address and the size of each block that the probe has seen."""
@@ -80,6 +85,16 @@ class Waits:
 
     def cancel_probe(self) -> None:
         self._blocks_left = 0
+
+    def on_sleepless_halt(self, pc: int, now: int, in_vain: bool) -> None:
+        """The guest goes straight on from a halt. It is `in_vain` if nothing could end it."""
+        count, time, exchanges = self._halts
+        is_idling = in_vain and now - time <= _IDLE_LOOP and exchanges == self.exchanges
+        self._halts = count + 1 if is_idling else 0, now, self.exchanges
+        if count >= _MOST_HALTS:
+            raise self._names.ending("is stuck waiting for an interrupt that cannot come", pc)
+        if count.bit_count() <= 1:
+            self.begin_probe()
 
     def on_polling(self, now: int) -> None:
         devices, switches = self._devices, self.core.tasks.switches if self.core else 0

@@ -127,7 +127,7 @@ static uint32_t instructions_before(const CodeBlock *block, uint64_t address)
 /* Returns whether `block` takes `ended` up where it was broken off, as by a write to its code. */
 static bool restarts(const FlowTracker *self, const CodeBlock *ended, const CodeBlock *block)
 {
-    bool led_there = ended->flow == RETURN      ? block->address == stack_top(self->cpu.stack)->return_to
+    bool led_there = ended->flow == RETURN      ? block->address == stack_top(self->cpu.stack)->return_to || block == self->pending
                      : ended->target != NOWHERE ? block->address == ended->target
                      : ended->flow == CALL      ? is_entry(block->to)
                                                 : ended->flow != NEXT;

@@ -73,7 +73,7 @@ class _Placed(NamedTuple):
     end: int
     file: str
     distance: int
-    """From its address to its place in the file."""
+    """From its address to its offset in the file."""
     key: str
 
     @property
@@ -118,12 +118,12 @@ def read_debug_file(text: TextFile) -> Iterator[Symbol]:
         if key in sizes or not is_made_up(name):
             kind = local if cheap else routine if key in sizes else label
             yield Symbol(address, name, kind, sizes.get(key, 0), banks.get(segment))
-    places = {seg["id"]: (seg.number("start"), banks.get(seg["id"])) for seg in segments}
-    text.spans = partial(_spans, later, places, text.sources)
+    bases = {seg["id"]: (seg.number("start"), banks.get(seg["id"])) for seg in segments}
+    text.spans = partial(_spans, later, bases, text.sources)
 
 
 def _banks(segments: list[_Record]) -> dict[str, int]:
-    """The bank of each segment that has one: as configured, or else by its place in the ROM."""
+    """The bank of each segment that has one: as configured, or else by its offset in the ROM."""
     if banks := {seg["id"]: seg.number("bank") for seg in segments if "bank" in seg}:
         return banks
     placed = sorted(
@@ -162,7 +162,7 @@ def _piles(segments: list[_Placed]) -> list[list[_Placed]]:
 
 
 def _spans(
-    lines: list[tuple[int, str]], places: dict[str, tuple[int, int | None]], sources: SourcePaths
+    lines: list[tuple[int, str]], bases: dict[str, tuple[int, int | None]], sources: SourcePaths
 ) -> Iterator[Span]:
     records: dict[str, dict[str, _Record]] = defaultdict(dict)
     for number, text in lines:
@@ -184,8 +184,8 @@ def _spans(
             continue
         rank = {_C: 0, _MACRO: 2}.get(line.get("type", ""), 1)
         for span in filter(None, map(spans.get, line["span"].split("+"))):
-            if span["seg"] in places:
-                base, bank = places[span["seg"]]
+            if span["seg"] in bases:
+                base, bank = bases[span["seg"]]
                 start, where = (
                     base + span.number("start"),
                     (paths[line["file"]], line.number("line")),

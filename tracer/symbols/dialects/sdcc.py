@@ -62,7 +62,7 @@ def read_map(text: TextFile) -> Iterator[Symbol]:
     return _symbols([(int(cell[1], 16), cell[2]) for cell in cells if cell], text)
 
 
-def _place(value: int) -> tuple[int | None, int]:
+def _bank_and_address(value: int) -> tuple[int | None, int]:
     """Bank 0 is always there."""
     return value >> 16 or None, value & 0xFFFF
 
@@ -156,15 +156,19 @@ def _spans(
         # The label of the first line may have moved on to a later stretch of it.
         edges = [start, *inside[1:], end]
         for index, label in enumerate(inside):
-            bank, address = _place(edges[index])
+            bank, address = _bank_and_address(edges[index])
             yield Span(address, address + edges[index + 1] - edges[index], in_c[label], bank, 1)
-    instructions: dict[tuple[int | None, int], Line | None] = dict.fromkeys(map(_place, stops))
+    instructions: dict[tuple[int | None, int], Line | None] = dict.fromkeys(
+        map(_bank_and_address, stops)
+    )
     for module, lines in modules.items():
         if any(value in in_c for value, _ in lines):
             origins = _origins(sources[f"{module}.asm"], sources)
-            instructions |= {_place(value): origins.get(number) for value, number in lines}
+            instructions |= {
+                _bank_and_address(value): origins.get(number) for value, number in lines
+            }
         elif path := sources[f"{module}.s"] or sources[f"{module}.asm"]:  # The user's own.
-            instructions |= {_place(value): (path, number) for value, number in lines}
+            instructions |= {_bank_and_address(value): (path, number) for value, number in lines}
     yield from instruction_spans(instructions)
 
 

@@ -158,7 +158,7 @@ class Core:
 
     def read(self, offset: int, size: int, now: int) -> int:
         self._systick.advance(now)
-        self.timer_reads += offset in scb.TIMERS
+        self.timer_reads += self._system.is_running_timer(offset & ~3)
         return self._system.read(offset & ~3, now) >> 8 * (offset & 3) & (1 << 8 * size) - 1
 
     def write(self, offset: int, size: int, value: int, now: int) -> None:

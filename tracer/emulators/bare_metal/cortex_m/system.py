@@ -16,7 +16,6 @@ _IPR = 0xE400
 _CPUID, _ICSR, VTOR, _AIRCR, SCR, CCR, _SHPR = range(0xED00, 0xED1C, 4)
 _SHCSR, CFSR, HFSR, DFSR = range(0xED24, 0xED34, 4)
 _MPU_TYPE, _DHCSR, _DEMCR, _STIR, _FPCCR = 0xED90, 0xEDF0, 0xEDFC, 0xEF00, 0xEF34
-TIMERS = _SYST_CSR, _SYST_CVR, _DWT_CYCCNT
 _READ_ONLY = _ICTR, _SYST_CALIB, _CPUID, _MPU_TYPE, _DHCSR
 _WORD = 0xFFFF_FFFF
 _TRCENA = 1 << 24
@@ -129,11 +128,20 @@ class System:
             mask &= ~0x7F if offset == VTOR else _WORD
             stored[offset] = stored.get(offset, 0) & ~mask | value & mask
 
+    def is_running_timer(self, offset: int) -> bool:
+        """Whether a register changes with time alone."""
+        if offset == _DWT_CYCCNT:
+            return self._counts_cycles()
+        return offset in (_SYST_CSR, _SYST_CVR, _ICSR) and self.systick.is_running
+
+    def _counts_cycles(self) -> bool:
+        return bool(self.stored.get(_DWT_CTRL, 0) & 1 and self.stored[_DEMCR] & _TRCENA)
+
     def _active(self) -> int:
         return sum(1 << number for number in self.nvic.active)
 
     def _cycles(self, now: int) -> int:
-        counts = self.stored.get(_DWT_CTRL, 0) & 1 and self.stored[_DEMCR] & _TRCENA
+        counts = self._counts_cycles()
         return self.stored.get(_DWT_CYCCNT, 0) + (now - self._cycles_at if counts else 0) & _WORD
 
 

@@ -20,6 +20,10 @@ class SysTick:
         """When it next asks for its exception."""
         return self._zero_at if self._control & _TICKINT else NEVER
 
+    @property
+    def is_running(self) -> bool:
+        return self._zero_at != NEVER
+
     def advance(self, now: int) -> None:
         if now >= self._zero_at:
             self._control |= _COUNTFLAG
