@@ -2,8 +2,8 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-BUILD_INPUTS := setup.cfg setup.py $(shell find formats tracer -name '*.[ch]')
-BENCHMARKS ?= hooks vms emulators emulate memory samplers files timeline report startup commands symbols host_stacks
+BUILD_INPUTS := setup.cfg setup.py build_backend.py $(shell find formats tracer -name '*.[ch]')
+BENCHMARKS ?= hooks library vms emulators emulate memory samplers files timeline report startup commands symbols host_stacks
 
 .PHONY: demo test lint bench wheels
 
@@ -24,7 +24,7 @@ bench: $(VENV)/.has-bench
 	@printf '| what | figure | target |\n|---|---|---|\n'
 	@set -e; for name in $(BENCHMARKS); do $(BIN)/python -m benchmarks.$$name; done
 
-# Into dist/. PYTHONS=3.12 picks some.
+# Into dist/. PYTHONS=3.12 and SYSTEMS=linux pick some.
 wheels:
 	.ci/wheels $(PYTHONS)
 

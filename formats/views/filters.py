@@ -11,6 +11,8 @@ from formats.model import (
     OTHER,
     ROOT,
     FrameLocation,
+    Site,
+    SiteRow,
     Snapshot,
     ThreadTree,
     TreeBuilder,
@@ -34,6 +36,7 @@ class Names(Protocol):
     """Such as `tracer.Symbols`."""
 
     def name_at(self, address: int, bank: int | None = None) -> str | None: ...
+    def line_at(self, address: int, bank: int | None = None) -> tuple[str, int] | None: ...
 
 
 def with_threads(snapshot: Snapshot, threads: Iterable[ThreadTree], **notices: int) -> Snapshot:
@@ -137,16 +140,23 @@ def fold_recursion(snapshot: Snapshot) -> Snapshot:
 
 
 def rename(snapshot: Snapshot, symbols: Names) -> Snapshot:
-    """Each frame with an address takes the name that `symbols` has for it, if there is one."""
+    """Each frame with an address takes the name that `symbols` has for it, if there is one.
+
+    Each site with an address and no line takes its source line in the same way.
+    """
+    trees = (attrs.evolve(tree, sites=_with_lines(tree, symbols)) for tree in snapshot.threads)
+    snapshot = attrs.evolve(snapshot, threads=tuple(trees))
     timeline = snapshot.timeline
     columns = [tree.locations for tree in snapshot.threads]
     locations, _ = numbered([*columns, timeline.locations if timeline else ()])
     labels = {location: _named(location, symbols) for location in locations}
     if len(set(labels.values())) < len(labels):  # Old names told apart what is now one routine.
-        trees = snapshot.threads
         return _with_sites(
             snapshot,
-            [keep_sites(_with_labels(tree, labels), relabelled(tree, labels)) for tree in trees],
+            [
+                keep_sites(_with_labels(tree, labels), relabelled(tree, labels))
+                for tree in snapshot.threads
+            ],
         )
 
     def renamed(locations: Iterable[FrameLocation]) -> tuple[FrameLocation, ...]:
@@ -157,6 +167,19 @@ def rename(snapshot: Snapshot, symbols: Names) -> Snapshot:
         threads=tuple(_with_labels(tree, labels) for tree in snapshot.threads),
         timeline=timeline and attrs.evolve(timeline, locations=renamed(timeline.locations)),
     )
+
+
+def _with_lines(tree: ThreadTree, symbols: Names) -> tuple[SiteRow, ...]:
+    def with_line(site: Site) -> Site:
+        if (
+            site.line is None
+            and site.address is not None
+            and (found := symbols.line_at(site.address, site.bank))
+        ):
+            return attrs.evolve(site, file=found[0], line=found[1])
+        return site
+
+    return tuple(row._replace(site=with_line(row.site)) for row in tree.sites)
 
 
 def _with_labels(tree: ThreadTree, labels: dict[FrameLocation, FrameLocation]) -> ThreadTree:

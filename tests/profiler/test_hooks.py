@@ -333,3 +333,10 @@ def test_dump_and_save(profiler, tmp_path, capsys):
     assert "Hot spots" in table.getvalue()
     profiler.save(tmp_path / "run.nps")
     assert formats.load(tmp_path / "run.nps").threads[0].total_time == 7000
+
+
+def test_a_site_outside_all_calls_is_skipped_whatever_its_number(profiler):
+    profiler.enter("f"), [profiler.at(line) for line in range(1, 9)], profiler.exit()
+    for line in range(1, 9):
+        profiler.at(line)
+    assert profiler.snapshot().notices == {"sites_outside": 8}

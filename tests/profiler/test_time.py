@@ -203,3 +203,20 @@ def test_a_key_that_is_reused_with_new_contents_gets_its_new_name(profiler, key)
         run(key)
     assert tree(profiler) == {"1": (2, 0, 0), "2": (3, 0, 0), "3": (1, 0, 0)}
     assert asked == [1, 2, 3, 1] or type(key) is bytearray
+
+
+@pytest.mark.skipif(not hasattr(time, "pthread_getcpuclockid"), reason="the system does not tell")
+def test_on_the_cpu_clock_another_threads_open_call_counts_up_to_now():
+    profiler, burnt, done = Profiler("cpu"), threading.Event(), threading.Event()
+
+    @profiler.trace
+    def hang():
+        start = time.thread_time_ns()
+        while time.thread_time_ns() < start + 20_000_000:
+            pass
+        burnt.set(), done.wait()
+
+    (thread := threading.Thread(target=hang)).start(), burnt.wait()
+    (frame,) = profiler.snapshot().threads[0].frames
+    done.set(), thread.join()
+    assert frame.max_time >= 20_000_000 and not profiler.snapshot().notices

@@ -124,7 +124,7 @@ HOT void sites_move(CallTree *tree, Track *track, SiteState *top, ptrdiff_t dept
 HOT void sites_at(CallTree *tree, Track *track, uint32_t number, bool hit)
 {
     ptrdiff_t depth = track_depth(track);
-    SiteState *top = track->state & SITED ? &track->site_states[depth] : NULL;
+    SiteState *top = depth && track->state & SITED ? &track->site_states[depth] : NULL;
     uint32_t entry = top && top->routine ? sites_find(tree, top->routine, number) : 0;
     if (unlikely(!entry)) {
         sites_at_slow(tree, track, depth, number, hit);

@@ -3,8 +3,10 @@
 import os
 import sys
 import threading
+import time
 import weakref
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 from tracer import engine
@@ -22,6 +24,7 @@ class OsThreads:
         self._recorder, self._new_thread = recorder, new_thread
         self._local = local()
         self.by_ident: dict[int, engine.ProfiledThread] = {}
+        self._cpu_clocks: dict[int, int] = {}
         self._foreign: dict[tuple[int, int], engine.ProfiledThread] = {}
         """Those that C code made. Python forgets such a thread after each callback."""
 
@@ -32,6 +35,8 @@ class OsThreads:
             # A signal handler may have come this way meanwhile. Then its thread is the one.
             lifetime = self._local.__dict__.setdefault("lifetime", self._adopt())
             self.by_ident[lifetime.ident] = lifetime.thread
+            if hasattr(time, "pthread_getcpuclockid"):
+                self._cpu_clocks[lifetime.ident] = time.pthread_getcpuclockid(lifetime.ident)
             self.follow_switches()
         return lifetime.thread
 
@@ -45,6 +50,14 @@ class OsThreads:
             lifetime.greenlets = Greenlets(self._recorder, lambda: self._new_thread(own.name, own))
         if not lifetime.tasks and hasattr(sys.modules.get("asyncio"), "current_task"):
             lifetime.tasks = Tasks(self._recorder)
+
+    def read_cpu_clocks(self) -> None:
+        """Brings the open frames of the other OS threads up to their CPU time."""
+        for ident, own in self.by_ident.copy().items():
+            with suppress(OSError, KeyError):  # It has just ended, or the system does not tell.
+                clock = self._cpu_clocks[ident]
+                if ident != threads.get_ident():
+                    self._recorder.advance_thread(own, time.clock_gettime_ns(clock))
 
     def _adopt(self) -> "_Lifetime":
         ids = threads.get_ident(), threads.get_native_id()
@@ -61,6 +74,7 @@ class OsThreads:
     def end(self, lifetime: "_Lifetime") -> None:
         if self.by_ident.get(lifetime.ident) is lifetime.thread:
             del self.by_ident[lifetime.ident]
+            self._cpu_clocks.pop(lifetime.ident, None)
         for stack in lifetime.greenlets.stacks if lifetime.greenlets else ():
             self._recorder.end_thread(stack, True)
         self._recorder.end_thread(lifetime.thread, lifetime.for_good)
@@ -69,6 +83,7 @@ class OsThreads:
         for ident in self.by_ident.keys() - {threads.get_ident()}:
             self._recorder.end_thread(self.by_ident.pop(ident), True)
         self._foreign.clear()
+        self._cpu_clocks.clear()
         if lifetime := self._local.__dict__.get("lifetime"):
             lifetime.pid = os.getpid()
 

@@ -51,6 +51,7 @@ class Recorder(engine.Recorder):
         self.os_threads = OsThreads(self, self._new_os_thread)
         self.stream: Stream | None = None
         self.closed = False
+        self._on_cpu_clock = clock is not None and clock._per_thread
         self._numbers: dict[FrameLocation | Site, int] = {}
         self._site_files: set[str | None] = set()
         """The files that sites with lines name. None stands for the files of their routines."""
@@ -143,7 +144,20 @@ class Recorder(engine.Recorder):
         thread = self.os_threads.by_ident.get(ident)
         return tuple(self.open_locations(thread)) if thread else ()
 
+    def stop(self, now: int | None, /) -> None:
+        self._catch_up()
+        super().stop(now)
+
+    def start(self, now: int | None, /) -> None:
+        self._catch_up()
+        super().start(now)
+
+    def flush_chunks(self, last: bool, /) -> list[bytes]:
+        self._catch_up()
+        return super().flush_chunks(last)
+
     def snapshot(self, now: int | None = None) -> Snapshot:
+        self._catch_up()
         return attrs.evolve(from_chunks(self.snapshot_chunks(now)), sources=self.sources())
 
     def sources(self) -> dict[str, Source]:
@@ -161,6 +175,7 @@ class Recorder(engine.Recorder):
     def clear(self, now: int | None = None) -> None:
         stream = self.stream
         with stream.lock if stream else nullcontext():
+            self._catch_up()
             self.drop_figures(now, False)
             self._sources = Sources()
             if stream:
@@ -182,6 +197,10 @@ class Recorder(engine.Recorder):
             self.stream = None
         self.os_threads.after_fork()
         self.drop_figures(None, True)
+
+    def _catch_up(self) -> None:
+        if self._on_cpu_clock:
+            self.os_threads.read_cpu_clocks()
 
     def _new_os_thread(
         self, name: str, tree_owner: engine.ProfiledThread | None

@@ -7,6 +7,7 @@ Each is a module whose docstring is its help, with `EXAMPLES`, `add_arguments(pa
 from tracer.cli.commands import (
     annotate,
     attach,
+    c_library,
     convert,
     demo,
     diff,
@@ -20,6 +21,6 @@ from tracer.cli.commands import (
 __all__ = ["COMMANDS"]
 
 COMMANDS = {
-    module.__name__.rpartition(".")[2]: module
-    for module in (demo, run, emulate, attach, show, top, annotate, convert, merge, diff)
+    module.__name__.rpartition(".")[2].replace("_", "-"): module
+    for module in (demo, run, emulate, attach, show, top, annotate, convert, merge, diff, c_library)
 }

@@ -241,6 +241,18 @@ RECORDER_METHOD(end_thread)
     return none_if(PySet_Discard(self->threads, object) >= 0);
 }
 
+RECORDER_METHOD(advance_thread)
+{
+    PyObject *own;
+    long long time;
+    if (!PARSE("OL", &own, &time) || !recorder_thread(self, own))
+        return NULL;
+    Track *track = &thread_current((Thread *)own)->track;
+    if (track_depth(track) && !(track->state & (FRESH | PAUSED)) && time > track->last)
+        track_charge_for(&self->core.tree, track, time, SHARED_EVENT);
+    Py_RETURN_NONE;
+}
+
 RECORDER_METHOD(open_locations)
 {
     PyObject *thread;
@@ -406,7 +418,8 @@ PyTypeObject RecorderType = {
     .tp_methods = (PyMethodDef[]){
         LISTED(exit_all), LISTED(vsync), LISTED(stop), LISTED(start), LISTED(mark), LISTED(drop_figures),
         LISTED(set_clock), LISTED(add_name), LISTED(add_site), LISTED(add_notice), LISTED(set_notice),
-        LISTED(new_thread), LISTED(rename_thread), LISTED(end_thread), LISTED(open_locations), LISTED(sample),
+        LISTED(new_thread), LISTED(rename_thread), LISTED(end_thread), LISTED(advance_thread),
+        LISTED(open_locations), LISTED(sample),
         LISTED(snapshot_chunks), LISTED(flush_chunks), LISTED(begin_capture), LISTED(end_capture),
         {0},
     },

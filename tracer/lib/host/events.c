@@ -19,7 +19,7 @@ static uint32_t checked_name(gp_recorder *gp, uint32_t name)
 /* The usual event has no timeline, no sites and a clock that moves forward. This charges such an event's time. */
 HOT bool charge_plainly(gp_recorder *gp, Track *track, int64_t now)
 {
-    if (unlikely(track->state != EXPLICIT_TIME || now < track->last || now >= gp->plain_until - track->offset))
+    if (unlikely(track->state != EXPLICIT_TIME || now < track->last || now >= gp->plain_until))
         return false;
     track_work_until(&gp->recorder.tree, track, gp->clock.value = track->latest[OWN_EVENT] = now);
     return true;
@@ -192,18 +192,19 @@ uint32_t gp_switch_to(gp_recorder *gp, uint32_t number, int64_t now)
 
 void gp_mark(gp_recorder *gp, const char *name, int64_t now)
 {
-    if (host_check(gp, name, "a name is NULL") && host_time(gp, NULL, &now))
+    if (host_check(gp, name, "a name is NULL") && gp->recorder.tree.running && host_time(gp, NULL, &now))
         recorder_mark(&gp->recorder, c_string(name), (Moment){now, true});
 }
 
-#define SHARED_EVENT_OF(name) \
+/* Unless the recorder is in the state for an event, its time is not looked at. */
+#define SHARED_EVENT_OF(name, applies) \
     void gp_##name(gp_recorder *gp, int64_t now) \
     { \
-        if (host_time(gp, NULL, &now)) \
+        if (gp && applies && host_time(gp, NULL, &now)) \
             recorder_##name(&gp->recorder, (Moment){now, true}); \
     }
 
-SHARED_EVENT_OF(vsync)
-SHARED_EVENT_OF(exit_all)
-SHARED_EVENT_OF(stop)
-SHARED_EVENT_OF(start)
+SHARED_EVENT_OF(vsync, gp->recorder.tree.running)
+SHARED_EVENT_OF(exit_all, true)
+SHARED_EVENT_OF(stop, gp->recorder.tree.running)
+SHARED_EVENT_OF(start, !gp->recorder.tree.running)

@@ -20,13 +20,14 @@ typedef struct {
 typedef struct {
     uint64_t start, end;
     int64_t bank;
-    uint32_t name;
+    size_t name; /* Its text begins at this offset in `symbol_names`. */
 } Symbol;
 
 struct gp_recorder {
     HostThread *current;
     int64_t plain_until; /* An event before this time may take the shortest path. It is NEVER if none may. */
     Clock clock;
+    int64_t clock_shifts; /* gp_reset has moved the clock this far, back and forth. */
     Recorder recorder;
     Capture capture;
     Buffer threads; /* It holds pointers to them. */
@@ -34,7 +35,7 @@ struct gp_recorder {
     Buffer json;
     bool is_wall_time;
     FlowTracker tracker;
-    Buffer symbols;
+    Buffer symbols, symbol_names;
     Table interrupts, address_sites;
     CaptureFile file;
 };

@@ -104,6 +104,7 @@ static void free_recorder(gp_recorder *gp)
     buffer_free(&gp->threads);
     buffer_free(&gp->json);
     buffer_free(&gp->symbols);
+    buffer_free(&gp->symbol_names);
     table_empty(&gp->interrupts);
     table_empty(&gp->address_sites);
     tracker_close(&gp->tracker);

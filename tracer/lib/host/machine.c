@@ -14,7 +14,7 @@ static int compare_symbols(const void *first, const void *second)
     return a->bank != b->bank ? (a->bank > b->bank) - (a->bank < b->bank) : (a->start > b->start) - (a->start < b->start);
 }
 
-static Routine routine_around(const gp_recorder *gp, uint64_t address, int64_t bank)
+static const Symbol *symbol_around(const gp_recorder *gp, uint64_t address, int64_t bank)
 {
     const Symbol *symbols = (const Symbol *)(void *)gp->symbols.bytes, wanted = {address, 0, bank, 0};
     size_t low = 0, high = gp->symbols.size / sizeof *symbols;
@@ -26,8 +26,8 @@ static Routine routine_around(const gp_recorder *gp, uint64_t address, int64_t b
             high = middle;
     }
     if (low-- && symbols[low].bank == bank && address < symbols[low].end)
-        return (Routine){symbols[low].start, symbols[low].end, symbols[low].name};
-    return bank == NO_BANK ? (Routine){0, 0, 0} : routine_around(gp, address, NO_BANK);
+        return &symbols[low];
+    return bank == NO_BANK ? NULL : symbol_around(gp, address, NO_BANK);
 }
 
 /* Returns NULL, and counts that, if there is no memory. */
@@ -35,10 +35,17 @@ static const Destination *destination(gp_recorder *gp, uint64_t address, bool is
 {
     int64_t bank = tracker_bank(&gp->tracker, address = LESSER(address, NOWHERE - 1));
     Destination *to = table_get(&gp->tracker.destinations, address, (uint64_t)bank);
-    if (unlikely(!to) && !(to = tracker_learn(&gp->tracker, address, bank, routine_around(gp, address, bank), true)))
+    if (likely(to && (!is_called || to->callee != UNRECORDED)))
+        return to;
+    const Symbol *symbol = symbol_around(gp, address, bank);
+    const char *name = symbol ? gp->symbol_names.bytes + symbol->name : NULL;
+    Routine function = {0, 0, 0};
+    if (symbol)
+        function = (Routine){symbol->start, symbol->end, host_name(gp, name, NULL, 0, symbol->start, bank)};
+    if (!(to = tracker_learn(&gp->tracker, address, bank, function, !to)))
         gp->recorder.tree.notices[OWN_ERRORS]++;
-    else if (unlikely(is_called && to->callee == UNRECORDED))
-        to->callee = to->function.end ? to->function.location : host_name(gp, NULL, NULL, 0, address, bank);
+    else if (is_called)
+        to->callee = host_name(gp, name, NULL, 0, address, bank);
     return to;
 }
 
@@ -94,7 +101,9 @@ void gp_routine(gp_recorder *gp, uint64_t start, uint64_t end, int32_t bank, con
 {
     if (!gp || !host_check(gp, start < end && name && !gp->tracker.cpu.stack, "a routine is empty, or came after the CPU began"))
         return;
-    Symbol symbol = {start, end, bank_of(bank), host_name(gp, name, NULL, 0, start, bank_of(bank))};
+    Symbol symbol = {start, end, bank_of(bank), gp->symbol_names.size};
+    buffer_add(&gp->symbol_names, name, strlen(name) + 1);
+    gp->symbols.failed |= gp->symbol_names.failed;
     buffer_add(&gp->symbols, &symbol, sizeof symbol);
     gp->recorder.tree.notices[OWN_ERRORS] += gp->symbols.failed;
 }
@@ -211,6 +220,11 @@ void gp_reset(gp_recorder *gp, int64_t now, int64_t restart_at)
     if (!cpu)
         return;
     cpu_close_all(cpu, false);
-    if (restart_at != now && host_time(gp, NULL, &restart_at))
+    if (restart_at == now || !host_time(gp, NULL, &restart_at))
+        return;
+    int64_t shifts = gp->clock_shifts + GREATER(restart_at - cpu->time, cpu->time - restart_at);
+    if (host_check(gp, shifts < LATEST_TIME, "the clock was set too far")) {
+        gp->clock_shifts = shifts;
         recorder_set_clock(&gp->recorder, (Moment){cpu->time, true}, restart_at);
+    }
 }
