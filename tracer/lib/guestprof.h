@@ -38,7 +38,7 @@ typedef struct gp_recorder gp_recorder;
 /* Start from GP_OPTIONS_INIT. A field that is 0 takes its default. */
 typedef struct gp_options {
     uint32_t size;           /* GP_OPTIONS_INIT sets this, so that later versions can add fields. */
-    bool timeline;           /* Keep the order of events too, in about 6 bytes of the file for each call. */
+    bool timeline;           /* Keep the order of events too, in about 4 bytes of the file for each call. */
     const char *unit;        /* A tick is one of these, such as "cycles". The default is "ns". */
     double ticks_per_second; /* Leave it 0 if it is not known, or if the unit is "ns", "us" or "ms". */
     uint32_t clock_bits;     /* `now` is a counter of this width, which wraps. */
