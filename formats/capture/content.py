@@ -7,7 +7,7 @@ from array import array
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from operator import le, lt, sub
+from operator import iadd, le, lt, sub
 from typing import Any
 
 import attrs
@@ -16,6 +16,7 @@ from formats.capture.chunks import VERSION, Chunk, unpack_columns
 from formats.model import (
     NO_TIME,
     ROOT,
+    Column,
     DroppedWork,
     Figures,
     FormatError,
@@ -53,8 +54,7 @@ class Content:
         self._names: list[FrameLocation] = []
         self.parents = array("q")
         self._stack_names = array("q")
-        self.figures = [array("q") for _ in Figures._fields]
-        """Those of each stack, from the FIGS chunks."""
+        self._figures_so_far = [array("q") for _ in Figures._fields]
         self.state: dict[str, Any] = {}
         """The latest STAT."""
         self._blocks: list[bytes] = []
@@ -127,6 +127,16 @@ class Content:
             video_frames=VideoFrames(numbers[0], starts, ends, idle, dropped) if numbers else None,
         )
 
+    @property
+    def figures(self) -> list[Column]:
+        """Those of each stack, from the FIGS chunks."""
+        columns = self._figures_so_far
+        if new := len(self.parents) - len(columns[0]):
+            for index, unknown in enumerate((0, 0, 0, NO_TIME, NO_TIME)):
+                more = array("q", [unknown]) * new
+                columns[index] = iadd(columns[index], more) if columns[index] else more
+        return columns
+
     def location(self, stack: int) -> FrameLocation:
         return self._names[self._stack_names[stack]]
 
@@ -181,8 +191,6 @@ class Content:
         self._roots += count_of(parents, ROOT)
         self._limits.check("threads", self._roots)
         self._stack_names += numbers
-        for column, unknown in zip(self.figures, (0, 0, 0, NO_TIME, NO_TIME), strict=True):
-            column += array("q", [unknown]) * len(parents)
 
     def _figures(self, data: bytes) -> None:
         stacks, *columns = unpack_columns(data, 6)

@@ -5,9 +5,9 @@ from collections.abc import Hashable, Iterable, Mapping, Sequence
 from operator import sub
 from typing import Generic, NamedTuple, TypeVar
 
-from formats.model.columns import gathered, preorder, subtree_sums
+from formats.model.columns import count_of, gathered, preorder, subtree_sums
 from formats.model.location import FrameLocation
-from formats.model.tree import NO_TIME, Column, ThreadTree, as_column
+from formats.model.tree import NO_TIME, ThreadTree, as_column
 
 Key = TypeVar("Key", bound=Hashable)
 
@@ -110,24 +110,29 @@ def build_trees(
     """
     above = as_column(parents)
     order, depths = preorder(above)
-
-    def arranged(values: Sequence[int]) -> Column:
-        return gathered(as_column(values), order)
-
-    def times(selves: Sequence[int]) -> tuple[Column, Column]:
-        return arranged(subtree_sums(above, as_column(selves))), arranged(selves)
-
-    wall = cpu = times(figures.self_times)
-    if (sleeps := as_column(figures.sleep_times)).tobytes().strip(b"\0"):
-        cpu = times(list(map(sub, figures.self_times, sleeps)))
-    extremes = arranged(figures.min_times), arranged(figures.max_times)
-    columns = depths, arranged(figures.calls), *wall, *cpu, *extremes
-    names = tuple(map(locations.__getitem__, order if numbers is None else arranged(numbers)))
-    levels = depths + array("q", [0])  # One more root, to end the last tree.
+    calls, selves, sleeps, shortest, longest = map(as_column, figures)
+    names = None if numbers is None else as_column(numbers)
+    totals = subtree_sums(above, selves)
+    cpu_times = None
+    if count_of(sleeps, 0) < len(sleeps):
+        cpu_selves = array("q", map(sub, selves, sleeps))
+        cpu_times = subtree_sums(above, cpu_selves), cpu_selves
     trees = []
     row = 0
-    while row < len(names):
-        rows = slice(row + 1, levels.index(0, row + 1))
-        trees.append(ThreadTree(names[row].method, names[rows], *(c[rows] for c in columns)))
-        row = rows.stop
+    for later in reversed(range(count_of(above, ROOT))):
+        end = depths.index(0, row + 1) if later else len(depths)
+        root, nodes = order[row], order[row + 1 : end]
+        wall = gathered(totals, nodes), gathered(selves, nodes)
+        cpu = [gathered(column, nodes) for column in cpu_times] if cpu_times else wall
+        extremes = gathered(shortest, nodes), gathered(longest, nodes)
+        trees.append(
+            ThreadTree(
+                locations[root if names is None else names[root]].method,
+                tuple(
+                    map(locations.__getitem__, nodes if names is None else gathered(names, nodes))
+                ),
+                *(depths[row + 1 : end], gathered(calls, nodes), *wall, *cpu, *extremes),
+            )
+        )
+        row = end
     return tuple(trees)
