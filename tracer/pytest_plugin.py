@@ -66,9 +66,10 @@ class Checks:
             self._over(f"{routine} took", spent, total, snapshot, part)
         if worst_call is not None:
             frames = (f for tree in snapshot.threads for f in tree.walk() if f.location in wanted)
-            calls = [frame.max_time for frame in frames if frame.max_time is not None]
+            # A coroutine's calls are not timed one by one, so any may have taken all of its time.
+            calls = [f.total_time if f.max_time is None else f.max_time for f in frames]
             if not calls:
-                self._fail([f"no whole call of {routine} was recorded"], snapshot)
+                self._fail([f"no call of {routine} was recorded"], snapshot)
             if max(calls) > worst_call:
                 self._over(
                     f"the worst call of {routine} took", max(calls), worst_call, snapshot, part

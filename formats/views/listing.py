@@ -37,7 +37,19 @@ def listings(snapshot: Snapshot, folders: Sequence[str | Path] | None = ()) -> I
     Sources are looked for in `folders` first. With None, no source is read.
     """
     finder = SourceFinder(snapshot.sources, folders or ())
-    text_of = cache(lambda file: SourceText([]) if folders is None else finder.text(file))
+    last_lines = defaultdict[str | None, int](int)
+
+    @cache
+    def text_of(file: str | None) -> SourceText:
+        text = SourceText([]) if folders is None else finder.text(file)
+        # A parser may put its end marker on the line after the last.
+        if text.lines and last_lines[file] > len(text.lines) + 1:
+            problem = (
+                f"{file} has {len(text.lines):,} lines, but a position is {last_lines[file]:,}"
+            )
+            return SourceText([], f"{problem}: the positions are not its lines")
+        return text
+
     by_routine, lines = defaultdict(list), defaultdict(list)
     weights = defaultdict[FrameLocation, int](int)
     for row in sites(snapshot):
@@ -45,6 +57,7 @@ def listings(snapshot: Snapshot, folders: Sequence[str | Path] | None = ()) -> I
         weights[row.location] += row.self_time
     for line, weight in weighed_lines(snapshot):
         lines[line.location].append((line, weight))
+        last_lines[line.file] = max(last_lines[line.file], line.line)
         weights[line.location] += weight - line.self_time
     for location in sorted(by_routine, key=lambda location: -weights[location]):
         rows = by_routine[location]

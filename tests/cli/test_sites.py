@@ -131,7 +131,7 @@ def test_run_counts_recorded_calls_as_steps_unless_it_locates(in_folder):
     [
         ("--stack vm:step=frames", "needs --routine"),
         ("--trace vm:step --position line", "is for --stack"),
-        ("--stack vm:step=frames --routine f()", "--routine: 'f()' is not"),
+        ("--stack vm:step=frames --routine f(", "--routine: 'f(' is not"),
         ("--stack vm:step=frames --routine f --file no/such.js", "there is no file"),
         ("--stack vm:step", "=FRAMES"),
         ("--clock steps", "samples go by the wall clock"),

@@ -49,6 +49,8 @@ def check_sites(snapshot: Snapshot, args: Namespace, kind: str = "site") -> None
     if not any(getattr(row.site, kind, True) is not None for row in rows):
         lost = "sites_left_out" in snapshot.notices
         remedy = "this view cannot keep them" if lost else _HOW_TO_GET[kind]
+        if cause := snapshot.notice_examples.get("key_failed"):
+            remedy = f"a key failed while it was recorded: {cause}"
         raise ValueError(
             f"{args.profile}: the profile has no {_PLURAL.get(kind, kind + 's')}; {remedy}"
         )

@@ -136,6 +136,12 @@ class Awaitable(Generator):  # type: ignore[misc]
 class Coroutine(Awaitable): ...  # type: ignore[misc]
 
 class StackMirror:
+    _reads_key_once: bool
+    _steps: int
+    _moves: int
+    def _begin_step(self, frames: object, instruction: object = ..., /) -> None: ...
+    def _end_step(self, frames: object, /) -> None: ...
+    def _reuse(self, frame: object, /) -> None: ...
     def __init__(
         self,
         recorder: Recorder,

@@ -2,7 +2,8 @@
 
 from tracer.profiler.background import Alarm, Background
 from tracer.profiler.clock import CycleClock, step_clock
-from tracer.profiler.naming import TOP_LEVEL, function_location, guest_location, readable
+from tracer.profiler.guest_names import GuestNames, attributes, line_of, own_name, text_of
+from tracer.profiler.naming import TOP_LEVEL, function_location, readable
 from tracer.profiler.profiler import Profiler, recorder_of
 from tracer.profiler.recorder import NO_SITE, Recorder
 
@@ -12,11 +13,15 @@ __all__ = [
     "Alarm",
     "Background",
     "CycleClock",
+    "GuestNames",
     "Profiler",
     "Recorder",
+    "attributes",
     "function_location",
-    "guest_location",
+    "line_of",
+    "own_name",
     "readable",
     "recorder_of",
     "step_clock",
+    "text_of",
 ]

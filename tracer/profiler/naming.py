@@ -1,11 +1,9 @@
-"""How Python functions and guest routines are named."""
+"""How Python functions, and routines with no name, are named."""
 
 import inspect
 import os
-from enum import Enum
 from traceback import format_exception_only
 from types import CodeType
-from typing import Any
 
 import attrs
 
@@ -41,20 +39,6 @@ def callable_location(function: object) -> FrameLocation:
     return attrs.evolve(location, method=name)
 
 
-def guest_location(routine: object) -> FrameLocation:
-    """For a VM's own function or code object, by the attributes that such things have."""
-    if isinstance(routine, FrameLocation):
-        return routine
-    if isinstance(routine, str | int | tuple | Enum | None):
-        return FrameLocation("", "" if routine is None else str(routine))
-    name = _first(routine, str, "co_qualname", "co_name", "name", "__name__")
-    if name is None and type(routine).__str__ is not object.__str__:
-        name = str(routine)
-    file = _first(routine, str, "co_filename", "filename", "file")
-    line = _first(routine, int, "co_firstlineno", "firstlineno", "lineno", "line")
-    return FrameLocation("", name or "", file=file, line=line)
-
-
 def readable(location: FrameLocation | str | None) -> FrameLocation:
     """Gives a routine that has no name one that tells where it is."""
     if isinstance(location, str | None):
@@ -68,8 +52,3 @@ def readable(location: FrameLocation | str | None) -> FrameLocation:
 def error_text(error: BaseException) -> str:
     """The last line of its traceback."""
     return format_exception_only(type(error), error)[0].strip()
-
-
-def _first(thing: object, kind: type, *names: str) -> Any:
-    values = (getattr(thing, name, None) for name in names)
-    return next((value for value in values if isinstance(value, kind)), None)

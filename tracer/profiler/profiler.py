@@ -18,6 +18,7 @@ from tracer import engine
 from tracer.engine import TraceError
 from tracer.engine.keys import DISPATCH, LOCATE, TRACE, Plan, cached, check_keys, in_call
 from tracer.profiler.clock import CycleClock, cpu_clock
+from tracer.profiler.guest_names import GuestNames
 from tracer.profiler.naming import TOP_LEVEL, callable_location, readable
 from tracer.profiler.recorder import NO_SITE, Recorder, utf8
 
@@ -87,7 +88,7 @@ class Profiler(engine.Hooks):
         `resumed` is true, a coroutine goes on and no call is counted.
         """
         check_keys(key, resumed, name=name)
-        describe = name or (lambda value: "" if value is None else str(value))
+        describe = name or GuestNames().by_str
         recorder = self._recorder
         number = cached(lambda value: recorder.number(readable(describe(value))))
 

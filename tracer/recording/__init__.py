@@ -1,7 +1,7 @@
 """Takes a command's profile to its files, however the run ends."""
 
 from tracer.recording.outputs import STANDARD, Output, announce, protect, save_all
-from tracer.recording.recording import LiveView, Recording
+from tracer.recording.recording import LiveView, Recording, print_table
 from tracer.recording.signals import (
     TERMINATING,
     failure_of,
@@ -19,6 +19,7 @@ __all__ = [
     "failure_of",
     "interrupting_signals",
     "postponed_signals",
+    "print_table",
     "protect",
     "save_all",
 ]

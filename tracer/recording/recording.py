@@ -10,13 +10,16 @@ from typing import Literal, Protocol, TextIO
 
 import attrs
 
-from formats import Snapshot
+from formats import Snapshot, fold_recursion
 from formats.files import CaptureBusy
+from formats.model import total_time
 from formats.text import dump, print_lines
 from tracer.console import complain
 from tracer.profiler import CycleClock, Profiler, recorder_of
 from tracer.recording.outputs import Output, save_all
 from tracer.samplers import ProgramSampler
+
+_MOST_ROWS = 50
 
 
 class LiveView(Protocol):
@@ -40,15 +43,18 @@ class Recording:
         sampling: tuple[bool, Container[str]] | None = None,
         live: LiveView | None = None,
         video: bool = False,
+        draft: str | None = None,
     ) -> None:
         """`sampling` is whether calls are recorded too, and the files that launched the program.
-        Then the profile is the samples."""
-        self._outputs, self._live = outputs, live
+        Then the profile is the samples. A `draft` is not announced, and one of "figures" has no
+        timeline."""
+        self._outputs, self._live, self._draft = outputs, live, draft
         self._streamed = next(filter(_streams, outputs), None)
         path = self._streamed.path if self._streamed else live.spare_capture if live else None
         # The HTML report has little use for a timeline that no video frames divide.
         timed = [output for output in outputs if video or output.format.name != "html"]
         in_order = not sampling and any(output.shows_timeline for output in timed)
+        in_order &= draft != "figures"
         capture = path if in_order else None
         with warnings.catch_warnings(action="ignore"):
             self.profiler = Profiler(clock, timeline=in_order, capture=capture)
@@ -63,7 +69,7 @@ class Recording:
             live.start(path)
         self._failure: str | None = None
         self._outdated = False
-        """Whether the capture lacks the failure."""
+        """Whether the capture lacks the failure, or could not be written to its end."""
         self._problems: list[str] = []
         self._kept: str | None = None
         self._receipts = io.StringIO()
@@ -92,6 +98,7 @@ class Recording:
         problem = recorder_of(self.profiler).close(keep_empty) or problem
         if problem and self._streamed and "capture_failed" in self.snapshot().notices:
             self._problems.append(problem)
+            self._outdated = True  # The figures are still in memory, and are saved from there.
         if self._live:
             self._live.stop()
 
@@ -116,9 +123,7 @@ class Recording:
 
         `inputs` are files that the program turned out to use. No output replaces one.
         """
-        outputs = [
-            each for each in self._outputs if not (self._problems and each is self._streamed)
-        ]
+        outputs = self._outputs
         empty = not any(tree.depths for tree in snapshot.threads)  # Then `close` left no capture.
         if self._failure and empty:
             if kept := ", ".join(output.name for output in outputs if output.path.is_file()):
@@ -130,14 +135,17 @@ class Recording:
         except ValueError as error:
             self._problems.append(str(error))
 
-    def report(self, snapshot: Snapshot, file: TextIO, problems: Sequence[str] = ()) -> None:
+    def report(
+        self, snapshot: Snapshot, file: TextIO, problems: Sequence[str] = (), table: bool = True
+    ) -> None:
         """Says what was saved, and raises for what was not. Without outputs, it prints the
         table."""
+        receipts = [] if self._draft else self._receipts.getvalue().splitlines()
         with suppress(OSError):  # Nobody is listening any more.
-            print_lines(self._receipts.getvalue().splitlines(), sys.stderr)
+            print_lines(receipts, sys.stderr)
         problems = [*problems, *self._problems]
-        if not self._outputs and (snapshot.threads or not problems):
-            dump(snapshot, file, "table")
+        if table and not self._outputs and (snapshot.threads or not problems):
+            print_table(snapshot, file)
         if problems:
             raise ValueError("; ".join(filter(None, [*problems, self._kept])))
         if self._kept:
@@ -148,6 +156,13 @@ class Recording:
             self._sampler.capture(path)
         else:
             recorder_of(self.profiler).capture(path, timeline=False)
+
+
+def print_table(snapshot: Snapshot, file: TextIO) -> None:
+    """Recursion is folded if its levels would fill pages."""
+    least = total_time(snapshot) / 200
+    rows = sum(time >= least for tree in snapshot.threads for time in tree.total_times)
+    dump(fold_recursion(snapshot) if rows > _MOST_ROWS else snapshot, file, "table")
 
 
 def _streams(output: Output) -> bool:

@@ -1,8 +1,31 @@
 """Runs a Python program as `python` would, with a profiler on it."""
 
 from tracer.runner.children import Settings
-from tracer.runner.program import Program
+from tracer.runner.expressions import on_frame, parse
+from tracer.runner.instrument import Instrumenter
+from tracer.runner.isolation import ProgramImports
+from tracer.runner.program import Program, wind_down
+from tracer.runner.rewriting import Hook, Loop, main_loop, statements
 from tracer.runner.supervisor import Supervisor
-from tracer.runner.targets import StackOptions, Target
+from tracer.runner.targets import MAIN_LOOP, START, Definition, StackOptions, Target, definitions
 
-__all__ = ["Program", "Settings", "StackOptions", "Supervisor", "Target"]
+__all__ = [
+    "MAIN_LOOP",
+    "START",
+    "Definition",
+    "Hook",
+    "Instrumenter",
+    "Loop",
+    "Program",
+    "ProgramImports",
+    "Settings",
+    "StackOptions",
+    "Supervisor",
+    "Target",
+    "definitions",
+    "main_loop",
+    "on_frame",
+    "parse",
+    "statements",
+    "wind_down",
+]

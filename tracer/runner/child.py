@@ -25,11 +25,11 @@ def record(folder: str) -> None:
         children = ChildProcesses.open(Path(folder))
     except OSError:  # The run is over.
         return
-    targets, stack, clock, sample, program_folder = children.settings
+    targets, _, clock, sample, program_folder, _ = children.settings
     recording = Recording(
-        clock_named(clock, targets), [], sampling=(bool(targets), ()) if sample else None
+        steps := clock_named(clock, targets), [], sampling=(bool(targets), ()) if sample else None
     )
-    decorators = Decorators(recording.profiler, stack)
+    decorators = Decorators(recording.profiler, children.settings, steps)
     instrumenter, hook = Instrumenter(targets, decorators, strict=False), ExitHook(None)
     atexit.register(hook.run)
     children.follow_workers(recording, hook, instrumenter.seen)

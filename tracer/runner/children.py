@@ -24,6 +24,7 @@ from tracer.recording import Recording
 from tracer.runner.exit_hook import ExitHook
 from tracer.runner.spawns import is_about_to_exec, prefix_workers
 from tracer.runner.targets import StackOptions, Target
+from tracer.symbols import Symbols
 
 COMMAND, WORKER, HELPER = "command", "worker", "helper"
 """The kinds of child. The helper is multiprocessing's fork server, which outlives the run."""
@@ -65,6 +66,7 @@ class Settings(NamedTuple):
     clock: str
     sample: bool
     program_folder: str
+    symbols: Symbols | None = None
 
 
 class ChildProcesses:

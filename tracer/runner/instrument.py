@@ -2,6 +2,7 @@
 
 A decorator is added to the `def` itself, so it is there before any table, subclass or
 `from m import f` takes the function. What has no `def` in its module is replaced afterwards.
+A target with a place gets a hook among the function's statements instead.
 """
 
 import ast
@@ -15,10 +16,12 @@ from contextlib import contextmanager
 from functools import partial
 from importlib.machinery import ModuleSpec, SourceFileLoader
 from types import CodeType, ModuleType
-from typing import Any, SupportsIndex, cast
+from typing import Any, Protocol, SupportsIndex, cast
 
-from tracer.runner.decorators import Decorators
-from tracer.runner.targets import Target, attribute, definitions, no_match
+from tracer.engine.keys import DISPATCH, FOLLOW
+from tracer.runner import rewriting
+from tracer.runner.references import replace_everywhere
+from tracer.runner.targets import Definition, Target, attribute, definitions, no_match
 
 _DECORATORS = "__guestprof_decorators__"
 """A built-in name, so that a module's own names stay as they were."""
@@ -28,17 +31,32 @@ class Abandoned(BaseException):
     """Unwinds a program that is not worth running on, past its `except Exception`."""
 
 
+class Recorders(Protocol):
+    """Supplies what records each target."""
+
+    routine_field: str | None
+    """The attribute that holds a guest frame's routine."""
+
+    def of(self, target: Target, global_names: Container[str] = ()) -> Callable[[Any], Any]: ...
+
+    def hook(self, target: Target) -> rewriting.Hook: ...
+
+    def reuse(self) -> Callable[[Any], None]: ...
+
+
 class Instrumenter:
     """A finder for `sys.meta_path`, so a module is imported only when the program imports it."""
 
     def __init__(
-        self, targets: Sequence[Target], decorators: Decorators, strict: bool = True
+        self, targets: Sequence[Target], decorators: Recorders, strict: bool = True
     ) -> None:
         """Unless it is `strict`, the program runs on past a function that cannot be recorded."""
         self._targets, self._decorators, self._strict = targets, decorators, strict
         self._applied: set[Target] = set()
         self.seen: set[str] = set()
         self._errors: list[str] = []
+        self._global_names: dict[Target, set[str]] = {}
+        self.definitions: dict[Target, Definition] = {}
 
     def install(self) -> None:
         if not self._targets:
@@ -106,13 +124,26 @@ class Instrumenter:
     def _add_decorators(self, tree: ast.Module, modules: Container[str]) -> list[str]:
         """Returns the names of all the functions that `tree` defines."""
         found = list(definitions(tree))
+        ours = [target for target in self._targets if target.module in modules]
+        names = rewriting.global_names(tree) if ours else set()
         for qualname, node in found:
-            for index, target in enumerate(self._targets):
-                if target.module in modules and target.qualname == qualname:
-                    decorator = ast.parse(f"{_DECORATORS}[{index}]", mode="eval").body
-                    for part in ast.walk(decorator):
-                        ast.copy_location(part, node)
-                    node.decorator_list.append(decorator)  # The last is the innermost.
+            hooks = []
+            for target in (target for target in ours if target.qualname == qualname):
+                self.definitions[target], self._global_names[target] = node, names
+                if target.place is None:
+                    text = f"{_DECORATORS}[{self._targets.index(target)}]"
+                    decorator = ast.parse(text, mode="eval").body
+                    node.decorator_list.append(rewriting.placed(decorator, node))  # The innermost.
+                    continue
+                self._applied.add(target)
+                with self._error_context(target):
+                    statement = rewriting.statement_at(node, target.place, target.kind == DISPATCH)
+                    hook = self._decorators.hook(target)
+                    rewriting.check_names(hook, node, tree)
+                    hooks.append((statement, hook))
+            rewriting.add_hooks(node, hooks)
+        if (field := self._decorators.routine_field) and any(t.kind == FOLLOW for t in ours):
+            rewriting.report_assignments(tree, field, self._decorators.reuse())
         return [qualname for qualname, _ in found]
 
     def _replace_the_rest(self, name: str, module: ModuleType, known: Sequence[str]) -> None:
@@ -125,12 +156,14 @@ class Instrumenter:
             if overridden or not (defined and target in self._applied):
                 with self._error_context(target):
                     owner, last, value = attribute(module, target.qualname, known)
-                    setattr(owner, last, self._decorators.of(target)(value))
+                    if target.place is not None:
+                        raise ValueError("a hook inside it needs its source, before that is loaded")
+                    replace_everywhere(owner, last, value, self._decorators.of(target))
 
     def _decorated(self, target: Target, function: object) -> object:
         self._applied.add(target)
         with self._error_context(target):
-            return self._decorators.of(target)(function)
+            return self._decorators.of(target, self._global_names.get(target, ()))(function)
         return function
 
     @contextmanager

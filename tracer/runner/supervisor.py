@@ -14,7 +14,7 @@ from formats import Snapshot
 from formats.model import describe
 from tracer.console import complain
 from tracer.recording import LiveView, Output, Recording, failure_of
-from tracer.runner.checks import error_in, warning_about
+from tracer.runner.checks import error_in, untrue_tree, warning_about
 from tracer.runner.children import ChildProcesses, Settings
 from tracer.runner.decorators import Decorators, clock_named
 from tracer.runner.exit_hook import ExitHook
@@ -34,13 +34,15 @@ class Supervisor:
         outputs: Sequence[Output],
         subprocesses: bool = False,
         live: LiveView | None = None,
+        draft: str | None = None,
     ) -> None:
         self._program, self._settings, self._outputs = program, settings, outputs
         targets = settings.targets
         sampling = (bool(targets), launching_files()) if settings.sample else None
-        self._recording = Recording(clock_named(settings.clock, targets), outputs, sampling, live)
-        decorators = Decorators(self._recording.profiler, settings.stack)
-        self._instrumenter = Instrumenter(targets, decorators)
+        clock = clock_named(settings.clock, targets)
+        self._recording = Recording(clock, outputs, sampling, live, draft=draft)
+        self._decorators = Decorators(self._recording.profiler, settings, clock)
+        self._instrumenter = Instrumenter(targets, self._decorators)
         self._children, self._commands = ChildProcesses(settings), CommandCounter()
         if subprocesses:
             self._children.follow_commands()
@@ -96,10 +98,15 @@ class Supervisor:
         snapshot = self._with_children(own)
         has_children = len(snapshot.threads) > len(own.threads)
         amended = has_children or snapshot.notices.get("children_cut_short", 0) > 0
+        untrue = None
         if self._settings.targets and not (self._problems or failure):
             sampled_alone = snapshot.sampled and not has_children
             calls = recording.profiler.snapshot() if sampled_alone else snapshot
-            if error := error_in(calls, self._settings):
+            error = error_in(calls, self._settings)
+            if not (error or has_children):
+                activity, found = self._decorators.activity(), self._instrumenter.definitions
+                error = untrue = untrue_tree(calls, self._settings, activity, found)
+            if error:
                 self._problems.append(error)
                 snapshot = recording.fail(snapshot, error)
         # A module of another type may be lazy, and would load if it were looked at.
@@ -108,7 +115,7 @@ class Supervisor:
         try:
             recording.save(snapshot, amended, [f for f in files if isinstance(f, str)])
             with suppress(BrokenPipeError):
-                recording.report(snapshot, sys.stderr, self._problems)
+                recording.report(snapshot, sys.stderr, self._problems, table=not untrue)
                 if warning := warning_about(snapshot, self._settings):
                     complain(f"warning: {warning}")
         except ValueError as error:

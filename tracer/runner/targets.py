@@ -7,7 +7,11 @@ from argparse import ArgumentTypeError
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple, Self, TypeAlias
 
-from tracer.engine.keys import DISPATCH, FOLLOW, LOCATE, TRACE, parse_path
+from tracer.engine.keys import DISPATCH, FOLLOW, LOCATE, TRACE
+from tracer.runner.expressions import parse
+
+MAIN_LOOP, START = -1, 0
+"""These are the places in a function that are not given by a line."""
 
 _ENDINGS = {
     DISPATCH: "=KEY, such as =opcode or =self.pc",
@@ -27,6 +31,7 @@ class StackOptions(NamedTuple):
     position: str | None = None
     instruction: str | None = None
     file: str | None = None
+    entry: str | None = None
 
 
 class Target(NamedTuple):
@@ -34,7 +39,9 @@ class Target(NamedTuple):
     qualname: str
     kind: int = TRACE
     key: str = ""
-    """The path to a routine, a site or the guest's frames."""
+    """The expression for a routine, a site or the guest's frames."""
+    place: int | None = None
+    """The line of the statement that is hooked. With None, the function's calls are."""
 
     @classmethod
     def traced(cls, text: str) -> Self:
@@ -47,14 +54,21 @@ class Target(NamedTuple):
     @classmethod
     def keyed(cls, kind: int, text: str) -> Self:
         function, _, key = text.partition("=")
+        function, at, place = function.partition("@")
+        if not key.strip():
+            raise ArgumentTypeError(f"{text!r} does not end in {_ENDINGS[kind]}")
+        if at and place != "loop" and not (place.isdecimal() and int(place)):
+            raise ArgumentTypeError(f"{text!r}: after @ comes loop, or the line of a statement")
         try:
-            parse_path(key)
-        except ValueError:
-            raise ArgumentTypeError(f"{text!r} does not end in {_ENDINGS[kind]}") from None
-        return cls.traced(function)._replace(kind=kind, key=key)
+            parse(key)
+        except ValueError as error:
+            raise ArgumentTypeError(str(error)) from None
+        line = None if not at else MAIN_LOOP if place == "loop" else int(place)
+        return cls.traced(function)._replace(kind=kind, key=key, place=line)
 
     def __str__(self) -> str:
-        return f"{self.module}:{self.qualname}"
+        place = "@loop" if self.place == MAIN_LOOP else f"@{self.place}" if self.place else ""
+        return f"{self.module}:{self.qualname}{place}"
 
 
 def definitions(module: ast.Module) -> Iterator[tuple[str, Definition]]:

@@ -1,5 +1,5 @@
 """Follows a bytecode VM by the frames that it keeps itself."""
 
-from tracer.vm.guest_stack import GuestStack
+from tracer.vm.guest_stack import GuestStack, HookedStack
 
-__all__ = ["GuestStack"]
+__all__ = ["GuestStack", "HookedStack"]

@@ -10,7 +10,7 @@ import attrs
 from formats import FrameLocation, Site
 from tracer import engine
 from tracer.engine.keys import FOLLOW, Plan, cached, check_keys, in_call, in_frame
-from tracer.profiler import TOP_LEVEL, Profiler, guest_location, readable, recorder_of
+from tracer.profiler import TOP_LEVEL, GuestNames, Profiler, readable, recorder_of
 
 Function = TypeVar("Function")
 
@@ -42,7 +42,7 @@ class GuestStack(engine.StackMirror):
         recorder.counts_steps |= position is not None and site is None
         self._site = site
         self._sites: dict[tuple[int, object], Site] = {}
-        describe, numbers = name or guest_location, count(1)
+        describe, numbers = name or GuestNames(), count(1)
         self._value_number = cached(lambda _: next(numbers))
         key_number = cached(lambda key: recorder.number(readable(describe(key))))
         paths = in_frame(key), in_frame(parent), in_frame(resumed), in_frame(position)
@@ -90,3 +90,19 @@ class GuestStack(engine.StackMirror):
         site = found if isinstance(found, Site) else Site(found)
         is_offset = isinstance(position, int) and site.address is None
         return attrs.evolve(site, address=position) if is_offset else site
+
+
+class HookedStack(GuestStack):
+    """A GuestStack for `run`, which puts calls of these hooks into the VM's source."""
+
+    def hooks(self) -> tuple[Callable[..., None], Callable[..., None], Callable[..., None]]:
+        """Returns the hooks for a step's start, a loop's end, and a frame that gets a routine."""
+        return self._begin_step, self._end_step, self._reuse
+
+    def read_keys_once(self) -> None:
+        """A frame keeps the key that it had when it appeared."""
+        self._reads_key_once = True
+
+    def activity(self) -> tuple[int, int]:
+        """Returns the number of steps, and how often the frames changed."""
+        return self._steps, self._moves

@@ -10,6 +10,7 @@ from tracer.cli.commands import (
     c_library,
     convert,
     demo,
+    detect,
     diff,
     emulate,
     merge,
@@ -22,5 +23,18 @@ __all__ = ["COMMANDS"]
 
 COMMANDS = {
     module.__name__.rpartition(".")[2].replace("_", "-"): module
-    for module in (demo, run, emulate, attach, show, top, annotate, convert, merge, diff, c_library)
+    for module in (
+        demo,
+        detect,
+        run,
+        emulate,
+        attach,
+        show,
+        top,
+        annotate,
+        convert,
+        merge,
+        diff,
+        c_library,
+    )
 }

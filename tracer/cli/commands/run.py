@@ -7,19 +7,30 @@ outlives kill -9. With no function to record, it samples.
 
 import os
 import sys
-from argparse import REMAINDER, ArgumentParser, Namespace
+from argparse import REMAINDER, SUPPRESS, ArgumentParser, Namespace
 from collections.abc import Callable
 from functools import partial
 from typing import NoReturn
 
+from tracer.cli.inputs import add_limit_argument, add_symbols_argument, read_symbols
 from tracer.cli.live import Companion, add_live_arguments
 from tracer.cli.output_options import PURPOSE, add_output_arguments, plan_recorded_outputs
-from tracer.engine.keys import DISPATCH, FOLLOW, LOCATE, in_frame, parse_path
-from tracer.runner import Program, Settings, StackOptions, Supervisor, Target
+from tracer.engine.keys import DISPATCH, FOLLOW, LOCATE, in_frame
+from tracer.runner import (
+    START,
+    Program,
+    Settings,
+    StackOptions,
+    Supervisor,
+    Target,
+    on_frame,
+    parse,
+)
 
 EXAMPLES = """\
 guestprof run --dispatch vm:Machine.call=name -o run.nps main.py game.rom
 guestprof run --stack vm:Machine.step=self.frames --routine code --position line main.py
+guestprof run --stack vm:Machine.run@loop=self.returns --entry self.pc main.py game.rom
 guestprof run --trace __main__:step --trace gpu:Gpu.draw -o run.guestprof emulator.py
 guestprof run --sample -o run.html -m myvm --fast
 """
@@ -29,14 +40,14 @@ _TARGETS: dict[str, tuple[Callable[[str], Target], str, str]] = {
     "--dispatch": (
         partial(Target.keyed, DISPATCH),
         "=KEY",
-        "record each call as the guest routine that the parameter KEY names, such as opcode or"
-        " self.pc",
+        "record each call as the guest routine that the expression KEY names, such as func or"
+        " self.pc; with QUALNAME@LINE, each run of that statement starts a call",
     ),
     "--stack": (
         partial(Target.keyed, FOLLOW),
         "=FRAMES",
-        "follow the VM's own frames, which the path FRAMES leads to, at each call of this step"
-        " function",
+        "follow the VM's own frames, which the expression FRAMES gives, at each call of this step"
+        " function, or with QUALNAME@loop at each turn of its loop",
     ),
     "--locate": (
         partial(Target.keyed, LOCATE),
@@ -51,21 +62,22 @@ _STACK_OPTIONS = {
     "position": ("PATH", "its line"),
     "instruction": ("PATH", "the opcode; this path starts at a parameter, as FRAMES does"),
     "file": ("PATH", "its source file, or the file itself; for --locate too"),
+    "entry": ("KEY", "in place of --routine: where the VM is as a frame appears, such as self.pc"),
 }
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.usage = "%(prog)s [options] (SCRIPT | -m MODULE) [ARGS ...]"
-    for flag, (parse, ending, meaning) in _TARGETS.items():
+    for flag, (kind, ending, meaning) in _TARGETS.items():
         parser.add_argument(
             flag,
-            type=parse,
+            type=kind,
             action="append",
             default=[],
             metavar=f"MODULE:QUALNAME{ending}",
             help=f"{meaning}; may be repeated",
         )
-    paths = parser.add_argument_group("for --stack, each a path on a guest frame")
+    paths = parser.add_argument_group("for --stack, each a path or an expression on a guest frame")
     for name, (metavar, meaning) in _STACK_OPTIONS.items():
         paths.add_argument(f"--{name}", metavar=metavar, help=meaning)
     parser.add_argument(
@@ -86,6 +98,10 @@ def add_arguments(parser: ArgumentParser) -> None:
         action="store_true",
         help="record the Python commands that it starts too, as its forks and workers always are",
     )
+    add_symbols_argument(parser)
+    add_limit_argument(parser)
+    # The output is a draft that `detect` reads, with or without a timeline. It is not announced.
+    parser.add_argument("--draft", choices=["timeline", "figures"], help=SUPPRESS)
     add_live_arguments(parser)
     add_output_arguments(parser, PURPOSE)
     parser.add_argument("-m", action="store_true", help="the program is a module, as for python -m")
@@ -99,31 +115,39 @@ def run(args: Namespace) -> NoReturn:
     if not argv:
         raise ValueError("give a script or -m MODULE to run (see guestprof run --help)")
     values = (argument.partition("=")[2] for argument in argv)  # As in --rom=game.txt.
-    inputs = [*argv, *values, args.file]
+    inputs = [*argv, *values, args.file, *args.symbols]
     outputs = plan_recorded_outputs(args, [name for name in inputs if name])
     program = Program.of(argv, args.m)
     targets = list(dict.fromkeys(args.trace + args.dispatch + args.stack + args.locate))
     stack = _stack_options(args)
+    if stack.entry:  # It is read before each step, which takes a hook inside the function.
+        targets = [t._replace(place=t.place or START) if t.kind == FOLLOW else t for t in targets]
     sample = args.sample or not targets
     if sample and args.clock != "wall":
         raise ValueError(
             f"--clock {args.clock} is for recorded calls; samples go by the wall clock"
         )
     live = Companion.of(args, argv[0])
-    settings = Settings(targets, stack, args.clock, sample, program.folder)
-    sys.exit(Supervisor(program, settings, outputs, args.subprocesses, live).run())
+    settings = Settings(targets, stack, args.clock, sample, program.folder, read_symbols(args))
+    sys.exit(Supervisor(program, settings, outputs, args.subprocesses, live, args.draft).run())
 
 
 def _stack_options(args: Namespace) -> StackOptions:
     options = StackOptions(*(getattr(args, name) for name in StackOptions._fields))
-    if args.stack and options.routine is None:
-        raise ValueError("--stack needs --routine, the path from a guest frame to its routine")
+    if args.stack and (options.routine is None) == (options.entry is None):
+        raise ValueError(
+            "--stack needs --routine, the path from a guest frame to its routine, or else --entry"
+        )
     for name, path in options._asdict().items():
-        if path is not None and not (args.stack or (name == "file" and args.locate)):
+        if path is not None and not (
+            args.stack or (name == "file" and (args.locate or args.dispatch))
+        ):
             raise ValueError(f"--{name} is for --stack")
         if path is not None and not (name == "file" and os.path.isfile(path)):
             try:
-                parse_path(path) if name == "instruction" else in_frame(path)
+                if name == "file":  # A file's name may be an expression too, such as a/b.lox.
+                    in_frame(path)
+                parse(path) if name in ("instruction", "entry") else on_frame(path)
             except ValueError as error:
                 no_file = f"there is no file {path!r}, and " if name == "file" else ""
                 raise ValueError(f"--{name}: {no_file}{error}") from None

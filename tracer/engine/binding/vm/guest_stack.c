@@ -1,5 +1,7 @@
 #include "binding/vm/guest_stack.h"
 
+#include <structmember.h>
+
 #define MOST_FRAMES (1 << 22) /* Past this many, linked frames are taken to form a ring. */
 #define MOST_STEPS (1 << 18)
 #define NO_POSITION INT64_MIN
@@ -11,6 +13,7 @@ typedef struct {
     ptrdiff_t depth;       /* The frame stands here on the track, with this tag. */
     uint64_t tag;
     int64_t first_position;
+    bool is_reused;        /* A tail call has taken over the frame object. */
 } Open;
 
 /* The guest frames that are open on one thread. */
@@ -38,13 +41,15 @@ typedef struct {
     KeyCache keys, values;
     Shadow *shadow;    /* That of the latest sync. */
     PyObject *shadows; /* thread -> Shadow, for the others that have open frames. */
-    PyObject *closed;  /* id -> (weak reference, serial, first position) */
+    PyObject *closed;  /* id -> (weak reference or the frame, serial, first position) */
     Py_ssize_t sweep_at;
     Step *steps;       /* Open addressing, at most half full. */
     uint32_t step_mask, step_count;
     uint32_t top_level;  /* Steps with no guest frame go to this location, */
     uint64_t top_tag;    /* in a frame with this tag. */
     bool runs_top_level; /* The guest was seen to run with no frame from one step to the next. */
+    char reads_key_once; /* The key tells where the VM is, so it holds only when a frame appears. */
+    long long step_total, move_total; /* These count the steps, and the syncs that found a change. */
 } StackMirror;
 
 bool guest_stack_check(PyObject *stack, const RecorderObject *recorder)
@@ -84,6 +89,8 @@ static bool identify(StackMirror *self, PyObject *frame, Open *open, bool quietl
 
 HOT int has_same_key(StackMirror *self, const Open *open)
 {
+    if (unlikely(open->is_reused || self->reads_key_once))
+        return !open->is_reused;
     PyObject *key = of_frame(&self->key, open->frame);
     Py_XDECREF(key);
     if (likely(key == open->key))
@@ -185,12 +192,19 @@ static void put_on_track(Shadow *shadow, Open *open, bool counted, bool resumed)
     open->depth = track_depth(track);
 }
 
+/* Returns a new reference to a closed frame, or to None if the guest has dropped it. */
+static PyObject *closed_frame(PyObject *record)
+{
+    PyObject *kept = PyTuple_GET_ITEM(record, 0);
+    return PyWeakref_CheckRef(kept) ? PyObject_CallNoArgs(kept) : Py_NewRef(Py_REFCNT(kept) > 1 ? kept : Py_None);
+}
+
 /* Forgets the closed frames that are gone. */
 static bool sweep(StackMirror *self)
 {
     PyObject *alive = PyDict_New(), *id, *record;
     for (Py_ssize_t at = 0; alive && PyDict_Next(self->closed, &at, &id, &record);) {
-        PyObject *frame = PyObject_CallNoArgs(PyTuple_GET_ITEM(record, 0));
+        PyObject *frame = closed_frame(record);
         if (!frame || (frame != Py_None && PyDict_SetItem(alive, id, record) < 0))
             Py_CLEAR(alive);
         Py_XDECREF(frame);
@@ -203,14 +217,19 @@ static bool sweep(StackMirror *self)
 /* A frame that something else keeps may be a coroutine's. */
 static bool remember_closed(StackMirror *self, const Open *open, PyObject *id)
 {
-    if (self->resumed.steps || Py_REFCNT(open->frame) == 1 || !Py_TYPE(open->frame)->tp_weaklistoffset)
+    bool is_weak = Py_TYPE(open->frame)->tp_weaklistoffset;
+    bool is_constant = !PyObject_IS_GC(open->frame) || (PyTuple_Check(open->frame) && !self->position.steps);
+    if (open->is_reused && PyDict_DelItem(self->closed, id) < 0)
+        PyErr_Clear();
+    if (self->resumed.steps || Py_REFCNT(open->frame) == 1 || open->is_reused || (is_constant && !is_weak))
         return true;
     if (PyDict_GET_SIZE(self->closed) >= self->sweep_at) {
         if (!sweep(self))
             return false;
         self->sweep_at = 1024 + 2 * PyDict_GET_SIZE(self->closed);
     }
-    PyObject *record = Py_BuildValue("NIL", PyWeakref_NewRef(open->frame, NULL), open->serial, (long long)open->first_position);
+    PyObject *record = Py_BuildValue("NIL", is_weak ? PyWeakref_NewRef(open->frame, NULL) : Py_NewRef(open->frame),
+                                     open->serial, (long long)open->first_position);
     int failed = !record || PyDict_SetItem(self->closed, id, record);
     Py_XDECREF(record);
     return !failed;
@@ -244,7 +263,7 @@ static int is_call(StackMirror *self, Open *open, PyObject *id)
     Py_XDECREF(position);
     if (!(record = PyDict_GetItem(self->closed, id)))
         return 1;
-    PyObject *same = PyObject_CallNoArgs(PyTuple_GET_ITEM(record, 0));
+    PyObject *same = closed_frame(record);
     Py_XDECREF(same);
     if (same != open->frame || PyLong_AsUnsignedLong(PyTuple_GET_ITEM(record, 1)) != open->serial)
         return same ? 1 : -1;
@@ -287,11 +306,18 @@ static bool open_frame(StackMirror *self, Shadow *shadow, PyObject *frame, bool 
     return true;
 }
 
+/* An array of return addresses makes a new int at each read. */
+HOT bool is_same_frame(PyObject *frame, PyObject *other)
+{
+    return likely(frame == other)
+           || (PyLong_CheckExact(frame) && PyLong_CheckExact(other) && PyObject_RichCompareBool(frame, other, Py_EQ) > 0);
+}
+
 /* Returns whether `frame`, with `below` under it, is still the one in this row. */
 HOT int is_same(StackMirror *self, const Shadow *shadow, Py_ssize_t row, PyObject *frame, PyObject *below)
 {
-    if ((size_t)row >= (size_t)shadow->count || shadow->open[row].frame != frame
-        || below != (row ? shadow->open[row - 1].frame : Py_None))
+    if ((size_t)row >= (size_t)shadow->count || !is_same_frame(shadow->open[row].frame, frame)
+        || !is_same_frame(below, row ? shadow->open[row - 1].frame : Py_None))
         return 0;
     return has_same_key(self, &shadow->open[row]);
 }
@@ -430,6 +456,8 @@ HOT bool sync_frames(StackMirror *self, Thread *thread, PyObject *frames, PyObje
     if (unlikely(shadow->was_empty) && kept >= 0)
         go_on_at_top_level(self, track, is_empty, occasion);
     shadow->was_empty = is_empty;
+    self->step_total += occasion == BEFORE_STEP;
+    self->move_total += changed;
     bool good = !(changed || hit || now || is_empty || (kept && track->state & FRESH)) || kept < 0 || recorder_stamp(recorder, track, now);
     if (good && unlikely(changed) && (kept < 0 || !change(self, shadow, kept, fresh)))
         good = recorder_take_error(recorder, "key_failed");
@@ -509,6 +537,37 @@ static PyObject *mirror_sync(StackMirror *self, FAST_ARGUMENTS)
         return PyErr_Format(TraceError, "the stack's __init__ has not run");
     return none_if(parse_hook("sync", "frames", args, count, keywords, values) && (thread = recorder_current(self->recorder))
                    && sync_frames(self, thread, values[0], values[1], BETWEEN_STEPS, NULL));
+}
+
+static PyObject *sync_in_loop(StackMirror *self, PyObject *const *args, Py_ssize_t count, Occasion occasion)
+{
+    if (!self->recorder || count < 1)
+        return PyErr_Format(TraceError, "a step needs a stack that is set up, and the guest's frames");
+    Thread *thread = wrapper_thread(self->recorder);
+    if (!thread || !sync_frames(self, thread, args[0], NULL, occasion, count > 1 ? args[1] : NULL))
+        return none_if(!PyErr_Occurred());
+    Ticks *ticks = self->recorder->ticks;
+    if (occasion == BEFORE_STEP && ticks && ticks->steps >> FOLLOW & 1)
+        ticks->clock.value++;
+    Py_RETURN_NONE;
+}
+
+static PyObject *mirror_begin_step(StackMirror *self, PyObject *const *args, Py_ssize_t count)
+{
+    return sync_in_loop(self, args, count, BEFORE_STEP);
+}
+
+static PyObject *mirror_end_step(StackMirror *self, PyObject *const *args, Py_ssize_t count)
+{
+    return sync_in_loop(self, args, count, AFTER_STEP);
+}
+
+static PyObject *mirror_reuse(StackMirror *self, PyObject *frame)
+{
+    Shadow *shadow = self->shadow;
+    if (shadow && shadow->count && shadow->open[shadow->count - 1].frame == frame)
+        shadow->open[shadow->count - 1].is_reused = true;
+    Py_RETURN_NONE;
 }
 
 static int mirror_init(StackMirror *self, PyObject *args, PyObject *kwargs)
@@ -610,9 +669,18 @@ PyTypeObject StackMirrorType = {
     .tp_traverse = (traverseproc)mirror_traverse,
     .tp_clear = (inquiry)mirror_clear,
     .tp_dealloc = (destructor)mirror_dealloc,
+    .tp_members = (PyMemberDef[]){
+        {"_reads_key_once", T_BOOL, offsetof(StackMirror, reads_key_once)},
+        {"_steps", T_LONGLONG, offsetof(StackMirror, step_total), READONLY},
+        {"_moves", T_LONGLONG, offsetof(StackMirror, move_total), READONLY},
+        {0},
+    },
     .tp_methods = (PyMethodDef[]){
         {"sync", METHOD(mirror_sync), FAST,
          "sync($self, frames, now=None)\n--\n\nMakes the open frames match the guest's, and counts a hit."},
+        {"_begin_step", METHOD(mirror_begin_step), METH_FASTCALL},
+        {"_end_step", METHOD(mirror_end_step), METH_FASTCALL},
+        {"_reuse", METHOD(mirror_reuse), METH_O},
         {"__init_subclass__", METHOD(mirror_init_subclass), METH_NOARGS | METH_CLASS},
         {0},
     },

@@ -27,6 +27,9 @@ PyObject *traced_new(PyObject *module, PyObject *args)
     keys_init(&self->names, number);
     const Ticks *ticks = self->recorder->ticks;
     self->is_step = ticks && ticks->steps >> (kind & 3) & 1;
+    /* A step counts once, however many decorators its function has. */
+    for (PyObject *inner = function; PyObject_TypeCheck(inner, &TracedType); inner = ((Traced *)inner)->function)
+        self->is_step &= !(((Traced *)inner)->is_step && ((Traced *)inner)->recorder == self->recorder);
     self->vectorcall = traced_vectorcall(kind, resumable != Py_None, self->is_step || self->second.steps);
     return (PyObject *)self;
 }

@@ -1,0 +1,174 @@
+"""Small VMs of each common shape. Each prints the calls that it made, by its own count."""
+
+GUEST = """\
+(define leaf (lambda (n) (+ (+ n 1) (+ n 2))))
+(define heavy (lambda (n) (if (< n 1) 0 (begin (leaf n) (heavy (- n 1))))))
+(define fib (lambda (n) (if (< n 2) n (+ (fib (- n 1)) (fib (- n 2))))))
+(define main (lambda () (+ (heavy 300) (fib (leaf 3)))))
+(main)
+"""
+
+LISP = r"""
+import collections, json, operator, re
+CALLS = collections.Counter()
+class Closure:
+    def __init__(self, parameters, body, scope):
+        self.parameters, self.body, self.scope = parameters, body, scope
+def parse(tokens):
+    if (token := tokens.pop()) != "(":
+        return int(token) if token.isdigit() else token
+    return list(iter(lambda: tokens.pop() if tokens[-1] == ")" else parse(tokens), ")"))
+def evaluate(form, scope):
+    while isinstance(form, list):
+        head, *rest = form
+        if head == "if":
+            form = rest[1] if evaluate(rest[0], scope) else rest[2]
+        elif head == "define":
+            return scope.update({rest[0]: evaluate(rest[1], scope)})
+        elif head == "lambda":
+            return Closure(*rest, scope)
+        elif head == "begin":
+            for step in rest[:-1]:
+                evaluate(step, scope)
+            form = rest[-1]
+        else:
+            callee, *values = [evaluate(part, scope) for part in form]
+            if not isinstance(callee, Closure):
+                return callee(*values)
+            CALLS[head] += 1
+            form, scope = callee.body, callee.scope.new_child(dict(zip(callee.parameters, values)))
+    return scope[form] if isinstance(form, str) else form
+scope = collections.ChainMap({"+": operator.add, "-": operator.sub, "<": operator.lt})
+evaluate(parse(re.findall(r"[()]|[^\s()]+", f"(begin {open('guest').read()})")[::-1]), scope)
+print(json.dumps(CALLS))
+"""
+
+_ROUTINES = """
+import array, collections, json, sys
+CALLS = collections.Counter()
+CODE = {
+    "main": ["nop", "heavy", "nop", "light", "nop", "heavy", "nop", "ret"],
+    "heavy": ["nop", "nop", "nop", "leaf"] * 30 + ["nop", "ret"],
+    "light": ["nop", "leaf", "nop", "nop", "ret"],
+    "leaf": ["nop"] * 9 + ["ret"],
+}
+"""
+
+RETURN_ADDRESSES = f"""{_ROUTINES}
+memory, starts = ["nop", "main", "nop", "halt"], {{}}
+for name, code in CODE.items():
+    starts[name] = len(memory)
+    memory += code
+def run():
+    pc, returns, operands = 0, array.array("q"), []
+    while memory[pc] != "halt":
+        op, pc = memory[pc], pc + 1
+        if op == "ret":
+            pc = returns.pop() - 1000
+        elif op in starts:
+            CALLS[f"{{starts[op]:#06x}}"] += 1
+            returns.append(pc + 1000)
+            pc = starts[op]
+        else:
+            operands.pop() if len(operands) > pc % 3 else operands.append(pc)
+run()
+print(json.dumps(CALLS))
+"""
+
+SAVED_CALLERS = f"""{_ROUTINES}
+class Function:
+    def __init__(self, name): self.name, self.code = name, CODE[name]
+functions = {{name: Function(name) for name in CODE}}
+def run(function):
+    ip, saved = 0, []
+    while (op := function.code[ip]) != "ret" or saved:
+        ip += 1
+        if op == "ret":
+            function, ip = saved.pop()
+        elif op in functions:
+            CALLS[op] += 1
+            saved.append((function, ip))
+            function, ip = functions[op], 0
+run(functions["main"])
+print(json.dumps(CALLS))
+"""
+"""Its frames hold the caller, so naming them by their function gives a believable wrong tree."""
+
+PREALLOCATED = f"""{_ROUTINES}
+CODE["light"][-1:] = ["again"]
+class Frame:
+    func, ip = None, 0
+class Vm:
+    def __init__(self): self.__frames, self.count, self.left = [Frame() for _ in range(8)], 0, 5
+    def start(self, frame, name):
+        CALLS[name] += 1
+        frame.func, frame.ip = name, 0
+    def step(self):
+        frame = self.__frames[self.count - 1]
+        op = CODE[frame.func][frame.ip]
+        frame.ip += 1
+        if op == "again" and self.left:
+            self.left -= 1
+            self.start(frame, "light" if self.left else "leaf")
+        elif op == "ret":
+            self.count -= 1
+        elif op in CODE:
+            self.start(self.__frames[self.count], op)
+            self.count += 1
+    def run(self):
+        self.start(self.__frames[0], "main")
+        self.count = 1
+        while self.count:
+            self.step()
+Vm().run()
+print(json.dumps(CALLS))
+"""
+"""Its tail calls reuse the frame object, also for the same routine."""
+
+FLAT = f"""{_ROUTINES}
+class Frame:
+    def __init__(self, func): self.func, self.ip = func, 0
+class Vm:
+    frames = []
+    def call(self, func):
+        CALLS[func] += 1
+        self.frames.append(Frame(func))
+    def step(self): pass
+    def run(self):
+        while self.frames:
+            frame = self.frames[-1]
+            op = CODE[frame.func][frame.ip]
+            frame.ip += 1
+            self.step()
+            if op == "ret":
+                self.frames.pop()
+            elif op in CODE:
+                self.call(op)
+vm = Vm()
+vm.spare = [Frame("main"), Frame("leaf")]
+vm.call("main")
+vm.run()
+print(json.dumps(CALLS))
+"""
+
+PARSER = """
+import sys
+WORDS = "alpha ( beta ( gamma delta ) beta ) gamma ( alpha ) ".split() * 300
+class Node:
+    def __init__(self, name): self.name, self.children = name, []
+def parse(words):
+    at, nodes = 0, [Node("alpha")]
+    while at < len(words):
+        if words[at] == "(":
+            nodes.append(nodes[-1].children[-1])
+        elif words[at] == ")":
+            nodes.pop()
+        else:
+            nodes[-1].children.append(Node(words[at]))
+        at += 1
+    return nodes[0]
+def size(node):
+    return 1 + sum(size(child) for child in node.children)
+print(size(parse(WORDS)))
+"""
+"""It has a stack of named things and a recursive walk, but no guest calls."""

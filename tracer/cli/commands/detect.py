@@ -1,0 +1,92 @@
+"""Find how a Python VM calls its guest, and profile the guest.
+
+It runs the program three times: two short trials with the output hidden, and then the run that is
+profiled. It prints the `guestprof run` command that gives this profile in one run. If nothing
+passes its check, it says what it saw, writes no profile, and exits with 2.
+"""
+
+import shlex
+import sys
+from argparse import REMAINDER, ArgumentParser, Namespace
+from pathlib import Path
+
+import formats
+from formats.text import print_lines
+from tracer.cli import values
+from tracer.cli.output_options import PURPOSE, add_output_arguments, plan_recorded_outputs
+from tracer.console import complain
+from tracer.recording import postponed_signals, print_table, save_all
+from tracer.runner import Program
+
+EXAMPLES = """\
+guestprof detect examples/vm.py examples/game.lox
+guestprof detect -o run.guestprof -m myvm game.bas
+"""
+
+_MOST_NOTES = 8
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.usage = "%(prog)s [options] (SCRIPT | -m MODULE) [ARGS ...]"
+    parser.add_argument(
+        "--seconds",
+        type=values.count,
+        default=20,
+        metavar="N",
+        help="stop the profiled run after this long (default: %(default)s)",
+    )
+    add_output_arguments(parser, PURPOSE)
+    parser.add_argument("-m", action="store_true", help="the program is a module, as for python -m")
+    parser.add_argument(
+        "argv", nargs=REMAINDER, metavar="ARGS", help="the program and its arguments"
+    )
+
+
+def run(args: Namespace) -> int:
+    import tempfile  # These are slow to import.
+
+    from tracer.detect import Launcher
+
+    argv = args.argv[1:] if args.argv[:1] == ["--"] else args.argv
+    if not argv:
+        raise ValueError("give a script or -m MODULE to run (see guestprof detect --help)")
+    inputs = [name for argument in argv for name in (argument, argument.partition("=")[2]) if name]
+    outputs = plan_recorded_outputs(args, inputs)
+    Program.of(argv, args.m)  # This refuses a script that is missing.
+    complain(f"running {argv[0]} three times: two short trials with no output, then the profile")
+    with tempfile.TemporaryDirectory(prefix="guestprof-", ignore_cleanup_errors=True) as folder:
+        launcher = Launcher(argv, args.m, Path(folder))
+        finding, notes = launcher.verdict()
+        if finding is None:
+            lines = [f"  {note}" for note in notes[:_MOST_NOTES]]
+            print_lines(["What was seen:", *lines], sys.stderr)
+            raise ValueError(
+                "found no calls of a guest that pass the check, so there is no profile"
+            )
+        program = ["-m"] * args.m + argv
+        capture = Path(folder, "run.guestprof")
+        timeline = any(output.shows_timeline for output in outputs)
+        private = ["-o", str(capture), "--draft", "timeline" if timeline else "figures"]
+        status = launcher.record(["run", *finding.flags, *private, *program], args.seconds)
+        with postponed_signals():
+            snapshot = formats.load(capture) if capture.exists() else None
+            if not (snapshot and snapshot.threads) or _is_refused(snapshot, status):
+                tried = shlex.join(finding.flags)
+                raise ValueError(f"{tried} did not hold for the whole run, so there is no profile")
+            if outputs:
+                save_all(outputs, snapshot, sys.stderr, inputs=inputs, recorded=True)
+            else:
+                print_table(snapshot, sys.stderr)
+    shown = [part for output in outputs for part in ("-o", output.name)]
+    lines = ["", "Evidence:", *(f"  {line}" for line in finding.evidence), ""]
+    if status is None:
+        lines.append("The program was stopped, so this profile is of its start.")
+    command = shlex.join(["guestprof", "run", *finding.flags, *shown, *program])
+    print_lines([*lines, "This command records it in one run:", f"  {command}"], sys.stderr)
+    return status or 0
+
+
+def _is_refused(snapshot: formats.Snapshot, status: int | None) -> bool:
+    """The status 2 is that of `run`'s own checks, unless the program exited with it."""
+    failure = snapshot.notice_examples.get("run_failed", "")
+    return "name_failed" in snapshot.notices or (status == 2 and "exited with" not in failure)

@@ -1,0 +1,250 @@
+"""Watches the places that may call guest functions, and tells which one gives the true tree.
+
+A guest function holds its own syntax tree. So at the true place, each node is evaluated while its
+own function is the innermost, and each call starts at its function's first node, once.
+"""
+
+from collections import Counter, defaultdict, deque
+from collections.abc import Callable, Sequence
+from threading import get_ident
+from typing import Any, NamedTuple
+
+from tracer.detect.finding import Finding, Rejected, flag, names_evidence
+from tracer.detect.guest_text import GuestText
+from tracer.detect.paths import HOST_CODE, SCALARS, contents, is_instance
+from tracer.detect.survey import CallSite, Plan, bindings
+from tracer.profiler import GuestNames, line_of, readable
+from tracer.runner import Hook, Target
+
+_ENTER, _TAIL_CALL, _LEAVE, _NODE = range(4)
+_MOST_EVENTS, _LARGEST_TREE = 100_000, 20_000
+
+Event = tuple[int, int, Target, Any]
+"""This is its number, its kind, its probe, and the function or the node."""
+
+
+class Routine(NamedTuple):
+    name: str
+    nodes: frozenset[int]
+    """These are the ids of all that its definition holds."""
+    roots: frozenset[int]
+    is_native: bool
+    """Its body is Python code."""
+
+
+class CallProbes:
+    def __init__(self, plan: Plan) -> None:
+        self.plan = plan
+        self.events: list[Event] = []
+        self._thread = 0
+
+    @property
+    def is_full(self) -> bool:
+        return len(self.events) >= _MOST_EVENTS
+
+    def call_hook(self, target: Target) -> Hook:
+        def call(is_open: bool | None, routine: object) -> bool | None:
+            if not self._thread and (
+                type(routine) is str or type(routine).__qualname__ in self.plan.function_types
+            ):
+                self._thread = get_ident()
+            return self._log(_TAIL_CALL if is_open else _ENTER, target, routine) or is_open
+
+        leave: Callable[[Any], Any] = lambda _: self._log(_LEAVE, target, None)  # noqa: E731
+        return Hook(call, [target.key], lambda: None, leave=leave)
+
+    def node_hook(self, target: Target) -> Hook:
+        def visit(node: object) -> None:
+            if not isinstance(node, SCALARS):
+                self._log(_NODE, target, node)
+
+        return Hook(visit, [target.key], lambda: None)
+
+    def _log(self, kind: int, target: Target, thing: object) -> bool:
+        """The log starts at the first guest function, which leaves the parser out."""
+        if is_logged := self._thread == get_ident() and len(self.events) < _MOST_EVENTS:
+            self.events.append((len(self.events), kind, target, thing))
+        return is_logged
+
+
+class CallJudge:
+    def __init__(self, probes: CallProbes, text: GuestText) -> None:
+        self._plan, self._text, self._names = probes.plan, text, GuestNames()
+        self._events = defaultdict[Target, list[Event]](list)
+        for event in probes.events[:]:
+            self._events[event[2]].append(event)
+        self._bound = bindings(text)
+        self._trees: dict[int, frozenset[int] | None] = {}
+        self._routines: dict[int, Routine | None] = {}
+        for site in self._plan.calls:
+            for _, kind, _, function in self._events[site.target]:
+                if kind != _LEAVE and id(function) not in self._routines:
+                    self._routines[id(function)] = self._routine(function)
+        self._owned = frozenset[int]().union(*{r.nodes for r in self._routines.values() if r})
+        self._roots = frozenset[int]().union(*{r.roots for r in self._routines.values() if r})
+        self._evaluators = list(filter(self._is_evaluator, self._plan.evaluators))
+        self._nodes = sorted(event for each in self._evaluators for event in self._events[each])
+        self._node_types = {type(node) for *_, node in self._nodes if id(node) in self._owned}
+
+    @property
+    def has_nodes(self) -> bool:
+        return bool(self._nodes)
+
+    def best(self, notes: list[str]) -> Finding | None:
+        """Where no one place makes all calls, it tries the methods of one name together."""
+        sites = [site for site in self._plan.calls if self._called(site.target)]
+        by_name = defaultdict(list)
+        for site in (site for site in sites if not site.target.place):
+            by_name[site.target.qualname.rpartition(".")[2], site.target.key].append(site)
+        sites.sort(key=lambda s: (len(self._events[s.target]), bool(s.target.place), -s.share))
+        for group in [[site] for site in sites] + [g for g in by_name.values() if len(g) > 1]:
+            try:
+                return self._with_nodes(group) if self._nodes else self._without_nodes(group)
+            except Rejected as cause:
+                notes.append(f"{group[0].target.key} at {group[0].target}: {cause}")
+        return None
+
+    def _with_nodes(self, sites: Sequence[CallSite]) -> Finding:
+        events = sorted([*self._nodes, *(e for s in sites for e in self._events[s.target])])
+        stack: list[list[Any]] = [[None, None, None]]  # Each has a routine, its first node, a line.
+        starts = defaultdict[frozenset[int], Counter[Any]](Counter)
+        inside, strays, call_lines, lines = set(), Counter[int](), set(), {}
+        right = restarts = wrong = 0
+        for _, kind, probe, thing in events:
+            routine, first, line = top = stack[-1]
+            if kind != _NODE:
+                if kind != _ENTER and len(stack) > 1 and stack.pop() and routine and routine.nodes:
+                    starts[routine.nodes][first] += 1
+                if kind != _LEAVE:
+                    stack.append([callee := self._routines[id(thing)], None, None])
+                    if callee and callee.nodes and line:
+                        call_lines.add((line, callee.name))
+                continue
+            if (node := id(thing)) not in lines:
+                lines[node] = line_of(thing)
+            top[2] = lines[node] or line
+            if routine and node in routine.nodes:
+                right += 1
+                inside.add(node)
+                restarts += first == (probe, node)
+                top[1] = first or (probe, node)
+            elif node in self._owned:
+                strays[node] += node not in self._roots
+                if (wrong := wrong + (node not in self._roots)) > len(self._nodes) / 100:
+                    break
+            elif routine and routine.nodes and type(thing) in self._node_types:
+                strays[0] += 1
+        calls = [routine for site in sites for routine in self._called(site.target)]
+        never_inside = (+strays).keys() - inside - {0}
+        if not right or strays.total() > 0.01 * right or len(never_inside) > 0.02 * len(inside):
+            raise Rejected("the guest's code runs outside the calls of its own function")
+        if restarts:
+            raise Rejected("it misses calls, such as tail calls")
+        if any(max(each.values()) < 0.9 * each.total() for each in starts.values()):
+            raise Rejected("it is reached more than once in a call")
+        flags = _dispatch_flags(sites)
+        evidence = [
+            f"{flags[1]} made {len(calls):,} calls, and each started at its function's first node",
+            f"{right:,} of {right + strays.total():,} nodes ran in a call of their own function",
+            names_evidence((each.name for each in calls if each.nodes), self._text),
+        ]
+        evaluators = self._covering()
+        if fit := self._text.file_of(set(filter(None, lines.values())), call_lines):
+            flags += (part for each in evaluators for part in flag("--locate", _whole(each)))
+            flags += "--file", fit[1]
+            evidence.append(f"{fit[0]:.0%} of the calls' lines in {fit[1]} have the callee's name")
+        else:  # This gives the time outside all functions to the top level.
+            flags += (part for e in evaluators for part in flag("--locate", _whole(e), "None"))
+        return Finding(flags, evidence)
+
+    def _without_nodes(self, sites: Sequence[CallSite]) -> Finding:
+        """The guest was compiled to Python, or each call runs a loop of its own."""
+        site, calls = sites[0], [r for site in sites for r in self._called(site.target)]
+        is_named = all(type(e[3]) is str for e in self._events[site.target] if e[1] != _LEAVE)
+        runs_code = site.has_loop or is_named or any(routine.is_native for routine in calls)
+        if site.target.place or site.rebinds or not runs_code:
+            raise Rejected("nothing shows that it runs the function")
+        depth = deepest = 0
+        for _, kind, _, function in sorted(e for s in sites for e in self._events[s.target]):
+            depth += -1 if kind == _LEAVE else 1
+            deepest = max(deepest, depth if self._routines.get(id(function)) else 0)
+        if deepest < 2 or site.share < 0.5:
+            raise Rejected("the guest runs outside its calls")
+        counts = Counter(routine.name for routine in calls)
+        for other in self._plan.calls:
+            theirs = Counter(r.name for r in self._called(other.target) if not r.is_native)
+            if not other.target.place and any(
+                n > 2 for name, n in theirs.items() if not counts[name]
+            ):
+                raise Rejected(f"it misses functions that {other.target} is given")
+        flags = _dispatch_flags(sites)
+        evidence = [
+            f"{flags[1]} made {len(calls):,} calls, nested {deepest} deep",
+            f"they hold {site.share:.0%} of the work from the first to the last",
+            names_evidence(counts, self._text),
+        ]
+        return Finding(flags, evidence)
+
+    def _called(self, target: Target) -> list[Routine]:
+        functions = (function for _, kind, _, function in self._events[target] if kind != _LEAVE)
+        return [routine for function in functions if (routine := self._routines[id(function)])]
+
+    def _is_evaluator(self, target: Target) -> bool:
+        owned = [id(node) for *_, node in self._events[target] if id(node) in self._owned]
+        return len(set(owned) - self._roots) > 1 and len(owned) > 0.1 * len(self._events[target])
+
+    def _covering(self) -> list[Target]:
+        """Returns a few evaluators that between them are given nearly all nodes."""
+        nodes = {each: {id(event[3]) for event in self._events[each]} for each in self._evaluators}
+        left, chosen = set[int]().union(*nodes.values()) & self._owned, list[Target]()
+        least = len(left) / 10
+        while (
+            len(nodes[best := max(nodes, key=lambda each: len(nodes[each] & left))] & left) > least
+        ):
+            chosen.append(best)
+            left -= nodes[best]
+        return chosen
+
+    def _routine(self, function: Any) -> Routine | None:
+        """Returns None for what is no guest function. A name stands for what is bound to it."""
+        if type(function) is str and function in self._bound:
+            name, function = function, self._bound[function][0]
+        elif type(function).__qualname__ in self._plan.function_types:
+            name = readable(self._names(function)).method
+        else:
+            return None
+        parts = [part for part in contents(function) if not isinstance(part, SCALARS)]
+        trees = {id(part): self._tree(part, function) for part in parts}
+        found = [tree for tree in trees.values() if tree]
+        nodes = max(found, key=len) if len(found) == 1 else frozenset[int]().union(*found)
+        is_native = any(isinstance(part, HOST_CODE[2:]) for part in parts)
+        return Routine(name, nodes, frozenset(key for key in trees if trees[key]), is_native)
+
+    def _tree(self, root: object, function: object) -> frozenset[int] | None:
+        """Returns the ids of all that `root` holds, or None if it leads to a scope."""
+        if id(root) not in self._trees:
+            self._trees[id(root)] = None
+            pending, seen = deque([(root, False)]), set[int]()
+            while pending:
+                thing, in_table = pending.popleft()
+                is_function = type(thing) is type(function) and is_instance(thing)
+                is_scope = thing is not root and self._trees.get(id(thing), ()) is None
+                if is_scope or len(seen) > _LARGEST_TREE:
+                    return None
+                if in_table and (is_function or thing is function or isinstance(thing, HOST_CODE)):
+                    return None
+                if not (is_function or id(thing) in seen or isinstance(thing, SCALARS + HOST_CODE)):
+                    seen.add(id(thing))
+                    in_table |= isinstance(thing, dict)
+                    pending += ((part, in_table) for part in contents(thing))
+            self._trees[id(root)] = frozenset(seen)
+        return self._trees[id(root)]
+
+
+def _whole(target: Target) -> Target:
+    """A probe at a function's start stands for a decorator on it."""
+    return target._replace(place=target.place or None)
+
+
+def _dispatch_flags(sites: Sequence[CallSite]) -> list[str]:
+    return [part for site in sites for part in flag("--dispatch", _whole(site.target))]

@@ -1,0 +1,132 @@
+"""Runs the program in this process for a few seconds, and leaves what was learnt in a file."""
+
+import os
+import pickle
+import sys
+import threading
+import time
+import traceback
+from collections.abc import Callable, Container
+from pathlib import Path
+from typing import Any, NoReturn
+
+from tracer.detect.call_probe import CallJudge, CallProbes
+from tracer.detect.finding import Verdict
+from tracer.detect.guest_text import GuestText
+from tracer.detect.stack_probe import StackProbe, best
+from tracer.detect.survey import Plan, Survey, is_importing
+from tracer.engine.keys import DISPATCH, LOCATE
+from tracer.recording import failure_of
+from tracer.runner import Hook, Instrumenter, Program, ProgramImports, Target, wind_down
+
+_SECONDS, _LONGEST_SECONDS = 3, 20
+"""A trial ends after this much of its CPU time, or of waiting. Imports may add to that."""
+_MOST_STEPS = 20_000
+
+
+class Probes:
+    """Stands in for the decorators of `run`."""
+
+    routine_field: str | None = None
+
+    def __init__(self, plan: Plan) -> None:
+        self._stacks = {site.target: StackProbe(site) for site in plan.steps}
+        self._calls = CallProbes(plan)
+        self._has_all_steps = not plan.steps
+        self.targets = [*self._stacks, *(site.target for site in plan.calls), *plan.evaluators]
+
+    def of(self, target: Target, global_names: Container[str] = ()) -> Callable[[Any], Any]:
+        raise TypeError("a probe is a hook")
+
+    def reuse(self) -> Callable[[Any], None]:
+        raise TypeError("a probe follows no frames")
+
+    def hook(self, target: Target) -> Hook:
+        if target.kind in (DISPATCH, LOCATE):
+            return (self._calls.node_hook if target.kind == LOCATE else self._calls.call_hook)(
+                target
+            )
+        probe = self._stacks[target]
+
+        def step(names: dict[str, Any], local: dict[str, Any]) -> None:
+            if not self._has_all_steps:  # All probes see the same part of the run.
+                probe.step(names, local)
+                self._has_all_steps |= probe.steps >= _MOST_STEPS and probe.has_stacks
+
+        return Hook(step, ["globals()", "locals()"], lambda: None)
+
+    def is_full(self) -> bool:
+        return self._has_all_steps and (self._calls.is_full or not self._calls.plan.calls)
+
+    def verdict(self, text: GuestText) -> Verdict:
+        self._has_all_steps = True
+        notes: list[str] = []
+        calls = CallJudge(self._calls, text)
+        found = calls.best(notes) if calls.has_nodes else None
+        found = found or best([f for p in self._stacks.values() for f in p.findings(text, notes)])
+        return Verdict(found or (None if calls.has_nodes else calls.best(notes)), notes)
+
+
+def main(folder: str) -> NoReturn:
+    """The folder has the request. Without a plan in it, the trial is the survey."""
+    argv, is_module, plan = pickle.loads(Path(folder, "request").read_bytes())
+    program = Program.of(argv, is_module)
+    survey, probes = Survey(), Probes(plan or Plan([], [], [], set(), []))
+    opened: dict[str, None] = {}
+    leave, process, once, here = os._exit, os.getpid(), threading.Lock(), os.getcwd()
+
+    def note_file(event: str, args: tuple[Any, ...]) -> None:
+        if event == "open" and isinstance(args[0], str) and not args[2] & os.O_WRONLY:
+            path = os.path.abspath(args[0])
+            opened[path.removeprefix(here + os.sep)] = None
+
+    def finish(failure: str | None = None) -> NoReturn:
+        sys.setprofile(None)
+        if os.getpid() == process and once.acquire():
+            sys.setswitchinterval(10)  # The program's threads are not to change what was seen.
+            try:
+                os.chdir(here)
+                named = [*argv[1:], *filter(None, [program.path])]
+                text = GuestText(named, list(opened), Path(folder, "input").read_bytes())
+                answer = probes.verdict(text) if plan else survey.plan(text)
+                Path(folder, "answer").write_bytes(pickle.dumps((answer, failure)))
+            except Exception:
+                traceback.print_exc(file=sys.__stderr__)
+        leave(0)
+
+    def watch() -> None:
+        started, used, last = time.monotonic(), 0.0, time.process_time()
+        while used < _SECONDS and time.monotonic() < started + _LONGEST_SECONDS:
+            time.sleep(0.05)
+            spent, last = time.process_time() - last, time.process_time()
+            used += (
+                0
+                if any(map(is_importing, sys._current_frames().values()))
+                else spent
+                if spent > 0.002
+                else 0.05
+            )
+            if plan and probes.is_full():
+                break
+        finish()
+
+    imports, instrumenter = (
+        ProgramImports(program.folder),
+        Instrumenter(probes.targets, probes, False),
+    )
+    threading.Thread(target=watch, daemon=True).start()
+    vars(os)["_exit"] = lambda status: finish()
+    sys.addaudithook(note_file)
+    instrumenter.install()
+    failure = None
+    try:
+        if not plan:
+            survey.start()
+        program.run(instrumenter)
+    except SystemExit as end:
+        failure = f"the program exited with {end.code!r}" if end.code else None
+    except BaseException as error:
+        failure = failure_of(error)
+    wind_down()
+    imports.undo()
+    finish(failure)
