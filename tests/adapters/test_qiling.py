@@ -1,12 +1,14 @@
 """The Qiling adapter, on a Linux program that prints its own calls."""
 
+import subprocess
+
 import pytest
 
 import formats
 import tracer
 from tests.adapters.bare_machine import FIRMWARE, calls
-from tests.guests import build, firmware
-from tests.support import library, paths
+from tests.guests import build, firmware, new_folder
+from tests.support import library, paths, tool
 
 
 @pytest.mark.parametrize(
@@ -58,3 +60,28 @@ def test_each_guest_thread_has_its_own_tree():
     ]
     assert sorted(leaves) == [("Thread", "work", n, 2 * n) for n in (30000, 50000)]
     assert not snapshot.notices
+
+
+def test_an_exception_unwinds_to_its_handler_in_a_recursion():
+    source = """
+    #define KEEP extern "C" __attribute__((noipa))
+    KEEP void after() {}
+    struct Guard { ~Guard() { after(); } };
+    KEEP int descend(int n) {
+        if (!n) throw 1;
+        if (n == 2) { Guard guard; return descend(1) + 1; }
+        if (n != 3) return descend(n - 1) + 1;
+        try { return descend(2) + 1; } catch (int) { return after(), after(), 0; }
+    }
+    int main() { return descend(4) - 1; }"""
+    tool("g++", "g++")
+    (folder := new_folder()).joinpath("a.cpp").write_text(source)
+    subprocess.run(["g++", "-O1", "-static", "a.cpp", "-o", "a"], cwd=folder, check=True)
+    ql = library("qiling").Qiling([str(folder / "a")], "/", console=False)
+    profiler = tracer.Profiler(tracer.CycleClock(10**9, unit="instructions"))
+    with tracer.adapters.qiling.attach(ql, profiler):
+        ql.run()
+    frames = paths(profiler.snapshot().threads[0]).items()
+    found = {path.partition(">main>")[2]: frame.calls for path, frame in frames if "after" in path}
+    assert found == {"descend>" * 2 + "after": 2, "descend>" * 3 + "after": 1}
+    assert not profiler.snapshot().notices

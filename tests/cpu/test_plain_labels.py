@@ -99,6 +99,13 @@ def test_constants_and_branch_labels_split_nothing(folder):
     assert (calls["work>helper"], calls["state>handler"], calls["lead_in>shared"]) == (4, 4, 1)
 
 
+def test_a_label_that_was_run_into_is_a_routine_once_another_jumps_to_it(tmp_path):
+    # main: jsr one; jsr other; 1: jmp 1b.  one: nop.  both: rts.  other: jmp both
+    (tmp_path / "a.bin").write_bytes(bytes.fromhex("200906 200b06 4c0606 ea 60 4c0a06"))
+    (tmp_path / "a.lbl").write_text("al 0600 .main\nal 0609 .one\nal 060A .both\nal 060B .other\n")
+    assert profile(tmp_path, "a.lbl")["main>other>both"] == (1, 6, 6)
+
+
 def test_with_reported_events_only_a_call_makes_a_routine(tmp_path, profiler):
     (path := tmp_path / "a.lbl").write_text("al 0600 .main\nal 0603 .loop\nal 0610 .draw\n")
     cpu = tracer.GuestCpu(profiler, symbols=tracer.Symbols.load(path), entry=0x600, now=0)

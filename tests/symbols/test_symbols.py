@@ -275,7 +275,7 @@ def test_symbols_can_be_sent_to_another_process(load, linked):
     symbols = load(SAMPLES["cdb"], SAMPLES["dbg"], SAMPLES["sld"], (folder / "elf").read_bytes())
     line = symbols.line_at(functions["blit"][0])
     data = pickle.dumps(symbols, protocol=3)
-    assert pickled_names(data) == {"tracer Symbols"}
+    assert pickled_names(data) == {f"{Symbols.__module__} Symbols"}
     copy = pickle.loads(data)
     assert copy.line_at(functions["blit"][0]) == line == (str(folder / "a.c"), 6)
     assert (len(copy), copy.line_at(0x810)) == (len(symbols), ("a.c", 1))

@@ -1,6 +1,7 @@
 """A guest CPU. Its events are C methods, so no Python frame is in their way."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
 from operator import index
 
 from tracer import engine
@@ -84,6 +85,10 @@ class GuestCpu(engine.GuestEvents):
         if recorder.guest_clock or now is not None:
             engine.GuestEvents.resume(self, now)
 
+    @cached_property
+    def __outside(self) -> int:
+        return self.__recorder.number(OUTSIDE)
+
     def switch_task(self, name: str, now: int | None = None) -> None:
         """Changes to another stack, with a thread of its own. Inside a handler, it takes effect
         on the return. The first task has the CPU's name."""
@@ -91,7 +96,7 @@ class GuestCpu(engine.GuestEvents):
         if name not in self.__tasks:
             self._count_executed()  # Threads are listed in the order that the guest came to them.
             self.__tasks[name] = recorder.measure_thread(name)
-        self._switch(self.__tasks[name], recorder.number(OUTSIDE), now)
+        self._switch(self.__tasks[name], self.__outside, now)
 
     def reset(self, now: int | None = None, restart_at: int | None = None) -> None:
         """Closes every frame, for a reset or a loaded save state.

@@ -133,7 +133,11 @@ class Decoder:
             return
         is_near = not routines.lie_apart(min(address, target), max(address, target), bank)
         is_near &= last.flow is Flow.JUMP and target > (here.start if here else -1)
-        if is_near and (
+        if not (routines.is_undecided(target, bank) or last.conditional):
+            owner = routines.at(target, bank)
+            if owner and here and owner.start != here.start:
+                routines.call(target, bank)
+        elif is_near and (
             last.conditional
             or target < address
             or not routines.is_undecided(target, bank)

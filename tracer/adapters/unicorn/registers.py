@@ -105,6 +105,12 @@ class Registers:
         wide = ctypes.c_uint64
         self._library.uc_mem_read(self._handle, wide(address), buffer, wide(size))
 
+    def word_at(self, address: int) -> int:
+        """Returns 0 where there is no memory."""
+        self._value.value = 0
+        self.load(address, self._pointer, ctypes.sizeof(self._value))
+        return self._value.value
+
     def store(self, address: int, buffer: Any, size: int) -> None:
         wide = ctypes.c_uint64
         self._library.uc_mem_write(self._handle, wide(address), buffer, wide(size))

@@ -32,8 +32,11 @@ def way_out(uc: Any, start: int, devices: Devices, constants: Iterable[int]) -> 
         reached.clear()
         devices.polled.clear()
         uc.context_restore(context)
-        with suppress(UcError):
+        try:
             uc.emu_start(start, 0, count=_TRIAL_INSTRUCTIONS)
+        except UcError as error:
+            if error.errno != unicorn.UC_ERR_INSN_INVALID:  # That may be a call of the host.
+                raise
         return set(reached), devices.reads - reads
 
     def next_step(known: set[int], found: dict[int, int]) -> dict[int, int] | None:
@@ -47,13 +50,14 @@ def way_out(uc: Any, start: int, devices: Devices, constants: Iterable[int]) -> 
         return None
 
     found: dict[int, int] = {}
-    known = trial(found)[0]
-    for _ in range(_MOST_HINTS):
-        polled = list(devices.polled.items())
-        if (better := next_step(known, found)) is None:
-            break
-        blocks, reads = trial(found := better)
-        if reads < _STILL_POLLING or len(blocks - known) > _MOST_HINTS:
-            break
-        known |= blocks
+    with suppress(UcError):  # After some errors, unicorn cannot safely run again.
+        known = trial(found)[0]
+        for _ in range(_MOST_HINTS):
+            polled = list(devices.polled.items())
+            if (better := next_step(known, found)) is None:
+                break
+            blocks, reads = trial(found := better)
+            if reads < _STILL_POLLING or len(blocks - known) > _MOST_HINTS:
+                break
+            known |= blocks
     return found

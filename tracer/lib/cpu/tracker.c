@@ -17,10 +17,12 @@ Destination *tracker_learn(FlowTracker *self, uint64_t address, int64_t bank, Ro
         table_empty(&self->destinations);
     Slot *slot = table_claim(&self->destinations, address, (uint64_t)bank);
     Destination *to = slot ? slot->value : NULL;
-    if (slot && !to && (to = slot->value = lib_calloc(1, sizeof *to))) {
-        self->has_symbols |= function.end != 0;
+    if (slot && !to && (to = slot->value = lib_calloc(1, sizeof *to)))
         *to = (Destination){address, bank, function, UNRECORDED};
-        to->callee = has_symbol(to) ? function.location : UNRECORDED;
+    if (to) {
+        self->has_symbols |= function.end != 0;
+        to->function = function;
+        to->callee = has_symbol(to) ? function.location : to->callee;
     }
     return to;
 }

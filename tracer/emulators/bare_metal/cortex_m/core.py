@@ -207,7 +207,7 @@ class Core:
         """A chip shows its flash at 0 too, so a VTOR of 0 may mean the program's own table."""
         for table in self._system.stored[scb.VTOR], self._program.vector_table:
             if table is not None and (table or self._program.vector_table is not None):
-                handler = int.from_bytes(self._registers.code(table + 4 * number, 4), "little")
+                handler = self._registers.word_at(table + 4 * number)
                 if handler or table:
                     return handler
         return 0

@@ -98,7 +98,10 @@ static CodeBlock *decode_piece(GuestEvents *self, uint64_t address, int64_t bank
         return NULL;
     block->address = address & self->address_mask;
     block->key = size ? block->address : address;
-    if (!(block->to = guest_destination(self, block->address, bank))) {
+    /* A jump from another routine may have shown that a label which was taken for a loop's is an entry. */
+    const Destination *led_to = table_get(&self->tracker.destinations, block->target, (uint64_t)bank);
+    bool leaves = block->flow == JUMP && block->loops_to == NOWHERE && led_to && led_to->function.end && !has_symbol(led_to);
+    if ((leaves && !guest_ask_destination(self, block->target, bank)) || !(block->to = guest_destination(self, block->address, bank))) {
         lib_free(block);
         return NULL;
     }
