@@ -200,3 +200,12 @@ def test_neither_the_image_nor_the_symbols_are_overwritten():
     for output in "raw.nps", "labels.txt":
         message = refusal("emulate", "raw.nps", "--symbols=labels.txt", "-o", output)
         assert message.startswith(f"{output}: it is an input too")
+
+
+@pytest.mark.parametrize(("code", "status"), [("ad0220 10fb", 1), ("e610 a900 f0fa", 0)])
+def test_a_loop_that_tests_and_changes_nothing_is_stuck(code, status):
+    """These are `lda $2002; bpl`, and `inc $10; lda #0; beq`."""
+    Path("wait.bin").write_bytes(bytes.fromhex(code))
+    result = guestprof("emulate", "wait.bin", "--load", "0x600", "--cycles", 150_000)
+    assert result.status == status and ("is stuck" in result.err) == status
+    assert status or result.err.startswith("After 150,000 cycles")

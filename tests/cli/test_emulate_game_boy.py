@@ -98,3 +98,16 @@ def test_the_fullest_symbol_file_is_taken(poorer):
         str(spot.location) for spot in formats.hot_spots(formats.load("p.guestprof"))
     }
     assert "game.sym" in refusal("emulate", "game.gb", "-o", "game.sym", "--format", "text")
+
+
+@pytest.mark.parametrize(
+    ("code", "told"),
+    [("dd", "illegal opcode $DD at $0151"), ("ff", "endless RST $38 at $0038")],
+)
+def test_a_crash_ends_the_run(code, told):
+    cartridge("f3" + code)
+    rom = bytearray(Path("game.gb").read_bytes())
+    rom[0x38] = 0xFF
+    Path("game.gb").write_bytes(rom)
+    result = guestprof("emulate", "game.gb", "-o", "p.guestprof")
+    assert result.status == 1 and told in formats.load("p.guestprof").notice_examples["run_failed"]

@@ -16,6 +16,10 @@ from tracer.profiler import Profiler
 MEMORY = 0x10000
 _STRIDE = 100_000
 """Cycles between updates of the progress bar."""
+_PROBE = 64
+"""Cycles before the end of each stride, from which it looks for a loop that cannot end."""
+_BRANCH = 0x10
+"""The low five bits of each conditional branch."""
 _SIM65 = struct.Struct("<5sBBBHH")
 _BRK = 0x00
 _TRUE_CYCLES = {0xCE: 6, 0x80: 2}
@@ -46,9 +50,26 @@ class Machine:
     def run_for(self, limit: int, progress: Callable[[int], None]) -> Ending:
         for done in range(0, limit, _STRIDE):
             progress(done)
-            if ending := self.run(min(done + _STRIDE, limit)):
+            if ending := self.run(min(done + _STRIDE, limit) - _PROBE) or self._probe(limit):
                 return ending
         return Ending(f"the program was still running at ${self.mpu.pc:04X}", Outcome.AT_LIMIT)
+
+    def _probe(self, limit: int) -> Ending | None:
+        """Runs a few instructions. Nothing here can end a loop that tests and changes nothing."""
+        mpu = self.mpu
+        until, memory = min(mpu.processorCycles + 2 * _PROBE, limit), list(mpu.memory)
+        seen: list[tuple[int, ...]] = []
+        while mpu.processorCycles < until:
+            state = mpu.pc, mpu.a, mpu.x, mpu.y, mpu.sp, mpu.p
+            if state in seen and mpu.memory == memory:
+                opcodes = [memory[pc] for pc, *_ in seen[seen.index(state) :]]
+                if any(opcode & 0x1F == _BRANCH for opcode in opcodes) and RTS not in opcodes:
+                    cause = "is stuck waiting in a loop that nothing can end"
+                    return Ending(f"the program {cause}, at ${mpu.pc:04X}", Outcome.BROKEN)
+            seen.append(state)
+            if ending := self.run(mpu.processorCycles + 1):
+                return ending
+        return None
 
     def spent(self) -> str:
         return f"{self.mpu.processorCycles:,} cycles"

@@ -213,9 +213,13 @@ static int run_cycles(Processor *processor, int64_t cycles)
             && unlikely(!guest_begin(guest, pc, bank_at(board, pc), processor->sp, opcode,
                                      moment_at(self, processor->cycles))))
             check(self, false);
+        int64_t before = processor->cycles;
         execute(processor);
         if (processor->bail)
             break;
+        /* An illegal opcode locks the CPU. PyBoy gives it no time, and so would never end the frame. */
+        if (unlikely(processor->cycles == before) && (uint32_t)processor->pc == pc)
+            processor->cycles = start + cycles;
     }
     uint32_t pc = (uint32_t)processor->pc;
     check(self, guest_finish(guest, pc, bank_at(board, pc), processor->sp, moment_at(self, processor->cycles)));
