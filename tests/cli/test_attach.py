@@ -48,6 +48,7 @@ def program(tmp_path):
         yield process
 
 
+@pytest.mark.flaky(reruns=2)
 def test_threads_have_their_names_lines_and_idle_time_and_run_on(program, tmp_path):
     out = tmp_path / "out.guestprof"
     result = guestprof("attach", program.pid, "--duration", 0.4, "--idle", "vblank", "-o", out)

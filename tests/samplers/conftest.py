@@ -2,6 +2,17 @@ import pytest
 
 from tests.workloads import AT_TICK
 from tracer.samplers import signals
+from tracer.samplers.timed import TimedSampler
+
+
+@pytest.fixture(autouse=True)
+def stop_samplers(monkeypatch):
+    """A test that fails must not leave its sampler running in the next."""
+    started, start = [], TimedSampler.start
+    monkeypatch.setattr(TimedSampler, "start", lambda self: (started.append(self), start(self))[1])
+    yield
+    for sampler in started:
+        sampler.stop()
 
 
 @pytest.fixture(params=["at_tick"] * AT_TICK + ["at_boundary"])

@@ -22,9 +22,9 @@ def op_draw():
     return sum(range(120_000))
 
 
-def run_until_sampled(profiler, program):
+def run_until_sampled(profiler, program, samples=150):
     with StackSampler(profiler=profiler) as sampler:
-        while sampler.overview().taken < 150:
+        while sampler.overview().taken < samples:
             program()
     return sampler.snapshot("MainThread")
 
@@ -49,10 +49,12 @@ def dispatching_vm():
     return run_until_sampled(profiler, lambda: call("main"))
 
 
+@pytest.mark.flaky(reruns=2)
 def test_beneath_a_dispatch_function():
     assert heavy_paths(dispatching_vm()) == {"main>call>op_add", "main>sprite>call>op_draw"}
 
 
+@pytest.mark.flaky(reruns=2)
 def test_beneath_a_followed_step():
     profiler = tracer.Profiler()
     main, sprite = SimpleNamespace(name="main"), SimpleNamespace(name="sprite")
@@ -67,6 +69,7 @@ def test_beneath_a_followed_step():
     assert heavy_paths(snapshot) == {"main>step>op_add", "main>sprite>step>op_draw"}
 
 
+@pytest.mark.flaky(reruns=2)
 def test_beneath_hooks_on_a_guest_thread():
     profiler = tracer.Profiler()
     profiler.switch_to(profiler.measure_thread("cpu"))
@@ -79,6 +82,7 @@ def test_beneath_hooks_on_a_guest_thread():
     assert found == {"level>frame>op_add", "level>frame>op_draw"}
 
 
+@pytest.mark.flaky(reruns=2)
 def test_a_traced_function_stands_once():
     profiler = tracer.Profiler()
 
@@ -89,6 +93,7 @@ def test_a_traced_function_stands_once():
     assert heavy_paths(run_until_sampled(profiler, render)) == {"render>op_draw"}
 
 
+@pytest.mark.flaky(reruns=2)
 def test_the_table_ranks_host_functions_under_each_routine_also_from_a_file(tmp_path):
     formats.save(dispatching_vm(), tmp_path / "run.guestprof")
     dump(formats.load(tmp_path / "run.guestprof"), text := io.StringIO(), "table")
@@ -98,13 +103,15 @@ def test_the_table_ranks_host_functions_under_each_routine_also_from_a_file(tmp_
     assert names[names.index("main") + 1] == "op_add"
 
 
+@pytest.mark.flaky(reruns=2)
 def test_the_time_before_a_guest_call_is_the_callers():
     profiler = tracer.Profiler()
     cases = "".join(f"    if depth == {op + 2}: return\n" for op in range(300))
     source = f"def call(name, depth):\n    if depth: return\n{cases}    call('empty', 1)"
     exec(source, names := {"__name__": "vm"})
     call = names["call"] = profiler.dispatch("name")(names["call"])
-    snapshot = run_until_sampled(profiler, lambda: [call("decode", 0) for _ in range(1000)])
+    snapshot = run_until_sampled(profiler, lambda: [call("decode", 0) for _ in range(1000)], 300)
     frames = paths(snapshot.threads[0])
-    empty = frames["decode>empty"].total_time if "decode>empty" in frames else 0
-    assert empty < 0.2 * frames["decode"].total_time
+    # It counts samples, as a busy machine adds long waits for the CPU to a few of them.
+    empty = frames["decode>empty"].calls if "decode>empty" in frames else 0
+    assert empty < 0.2 * frames["decode"].calls

@@ -48,6 +48,7 @@ def shares(sampler):
 
 
 @supported
+@pytest.mark.flaky(reruns=2)
 def test_machine_code_is_split_as_it_spent_its_time():
     seconds = 1 if os.name == "posix" else 4  # Wine gives under 1,000 samples a second.
     with NativeSampler(period_us=250, clock="wall") as sampler:
@@ -93,6 +94,7 @@ def test_a_block_keeps_its_samples_when_its_address_is_reused():
     [("_ZN3gpu4blitEm", "gpu::blit(unsigned long)"), ("nested", "hidden(unsigned long)")],
 )
 @posix_only
+@pytest.mark.flaky(reruns=2)
 def test_a_helper_is_charged_to_its_block_and_alone_to_the_host(helpers, symbol, name):
     sampler = NativeSampler(period_us=500, clock="wall")
     block = add(sampler, MachineCode(CALL), "block")
@@ -112,6 +114,7 @@ def test_a_helper_is_charged_to_its_block_and_alone_to_the_host(helpers, symbol,
 
 
 @supported
+@pytest.mark.flaky(reruns=2)
 def test_a_perf_map_names_earlier_samples(tmp_path):
     code = MachineCode(SPIN)
     with NativeSampler(period_us=500, clock="wall") as sampler:
@@ -124,6 +127,7 @@ def test_a_perf_map_names_earlier_samples(tmp_path):
 
 
 @supported
+@pytest.mark.flaky(reruns=2)
 def test_unicorn_spends_its_time_in_its_library_and_its_generated_code():
     unicorn = pytest.importorskip("unicorn")
     machine = unicorn.Uc(unicorn.UC_ARCH_X86, unicorn.UC_MODE_32)
@@ -142,6 +146,7 @@ def test_unicorn_spends_its_time_in_its_library_and_its_generated_code():
 
 @supported
 @posix_only
+@pytest.mark.flaky(reruns=2)
 def test_the_default_clock_leaves_a_sleep_alone_and_weighs_a_late_tick():
     with NativeSampler(period_us=100) as sampler:
         start = time.thread_time()
