@@ -1,6 +1,10 @@
 """What following a VM's own stack, and its lines and opcodes, adds to a step."""
 
 import enum
+import subprocess
+import sys
+import tempfile
+import time
 from functools import partial
 from pathlib import Path
 
@@ -101,6 +105,79 @@ def micro_javascript():
     )
 
 
+LOOP = """
+import sys, time
+class Frame: func = "main"
+def run(frames):
+    for _ in range({steps}):
+        pass
+best = float("inf")
+for _ in range({rounds}):
+    start = time.process_time()
+    run([Frame()])
+    best = min(best, time.process_time() - start)
+print(best)
+"""
+FRESH = """
+import sys, time
+from fresh.cli import main
+best = float("inf")
+for _ in range({rounds}):
+    start = time.process_time()
+    try:
+        main()
+    except SystemExit as end:
+        assert not end.code
+    best = min(best, time.process_time() - start)
+print(best)
+"""
+FRESH_GUEST = """
+fn fib(n: int) -> int {
+    if (n < 2) { return n; }
+    return fib(n - 1) + fib(n - 2);
+}
+fn count() -> int { let i = 0; while (i < 3000) { i = i + 1; } return i; }
+println(fib(16) + count());
+"""
+
+
+def own_time(folder, script, *command, arguments=()):
+    """Runs a script that prints its own best time last."""
+    Path(folder, "vm.py").write_text(script.format(steps=CALLS, rounds=ROUNDS))
+    line = [sys.executable, *command, "vm.py", *arguments]
+    done = subprocess.run(line, cwd=folder, capture_output=True, text=True, check=True)
+    return float(done.stdout.split()[-1])
+
+
+def hooked_loops(folder):
+    run = "-m", "tracer", "run", "-o", "run.nps"
+    own = partial(workload, "flat_loop", of="benchmarks.vms")
+    best = best_times({"plain": own(), "cProfile": under_cprofile(own())}, ROUNDS)
+    hooked = own_time(folder, LOOP, *run, "--stack=vm:run@loop=frames", "--routine=func")
+    added = hooked - own_time(folder, LOOP)
+    row("a hooked loop's step / cProfile", added / (best["cProfile"] - best["plain"]), at_most=1.0)
+
+    Path(folder, "g.fresh").write_text(FRESH_GUEST)
+    flags = "--stack=fresh.vm.vm:VM.run@loop=self.frames", "--routine=closure.function"
+    lines = "--position=closure.function.chunk.lines[ip]"
+    time_of = partial(own_time, folder, FRESH, arguments=["run", "g.fresh"])
+    row("fresh-lang with lines / bare", time_of(*run, *flags, lines) / time_of(), at_most=1.5)
+
+
+def detection():
+    example = [str(Path(__file__).parent.parent / "examples" / n) for n in ("vm.py", "game.lox")]
+    times = []
+    for command in [], ["-m", "tracer", "detect"]:
+        start = time.monotonic()
+        quiet = {"stdin": subprocess.DEVNULL, "capture_output": True}
+        subprocess.run([sys.executable, *command, *example], check=True, **quiet)
+        times.append(time.monotonic() - start)
+    row("`detect` on the example, seconds beyond its own", times[1] - times[0], at_most=15)
+
+
 if __name__ == "__main__":
     per_step()
+    with tempfile.TemporaryDirectory() as scratch:
+        hooked_loops(scratch)
+    detection()
     micro_javascript()

@@ -78,3 +78,16 @@ def test_a_guest_that_crashed_or_hung_fails_every_check(run, tmp_path):
     assert "4 failed" in printed and not (tmp_path / "guestprof-baselines").exists()
     assert "the run did not end well: illegal opcode" in printed
     assert "the video frame that has not ended took 5,000 cycles" in printed
+
+
+def test_a_coroutines_total_is_held_to_the_budget_of_one_call(run, tmp_path):
+    (tmp_path / "test_game.py").write_text("""
+import tracer
+def test_task(guestprof):
+    profiler = tracer.Profiler(tracer.CycleClock(1000))
+    profiler.enter("task", now=0), profiler.exit(now=10)
+    profiler.enter("main", now=10), profiler.enter("task", now=10), profiler.exit(now=20)
+    profiler.reenter("task", now=20), profiler.exit(now=500)
+    guestprof.assert_routine(profiler.snapshot(now=500), "task", worst_call=100)
+""")
+    assert "the worst call of task took 490 cycles" in run(0)

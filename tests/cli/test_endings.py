@@ -160,3 +160,14 @@ def test_namesakes_are_matched_by_file_or_order(before, after):
         waits = [(FrameLocation("", "wait", file=f, address=at), time) for f, at, time in side]
         save(name, *waits, ("grew", cost))
     assert [row["name"] for row in record(*GATE[:3])["changes"]] == ["grew"]
+
+
+@posix_only
+def test_a_capture_whose_folder_was_removed_is_rescued(tmp_path):
+    (tmp_path / "out").mkdir()
+    (tmp_path / "vm.py").write_text("import shutil\ndef f(): shutil.rmtree('out')\nf()")
+    command = *COMMAND, "run", "--trace", "vm:f", "-o", "out/p.guestprof", "vm.py"
+    status, _, err = finish(start(*command, cwd=tmp_path))
+    kept = Path(err.partition("the run is kept in ")[2].strip())
+    assert status == 2 and [spot.calls for spot in formats.hot_spots(formats.load(kept))] == [1]
+    kept.unlink()

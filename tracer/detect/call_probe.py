@@ -71,16 +71,20 @@ class CallJudge:
     def __init__(self, probes: CallProbes, text: GuestText) -> None:
         self._plan, self._text, self._names = probes.plan, text, GuestNames()
         self._events = defaultdict[Target, list[Event]](list)
-        for event in probes.events[:]:
+        for event in (events := probes.events[:]):
             self._events[event[2]].append(event)
         self._bound = bindings(text)
         self._trees: dict[int, frozenset[int] | None] = {}
         self._routines: dict[int, Routine | None] = {}
-        for site in self._plan.calls:
-            for _, kind, _, function in self._events[site.target]:
-                if kind != _LEAVE and id(function) not in self._routines:
-                    self._routines[id(function)] = self._routine(function)
-        self._owned = frozenset[int]().union(*{r.nodes for r in self._routines.values() if r})
+        self._owned: dict[int, int] = {}
+        """For each node's id, this is the event at which its function was first seen."""
+        trees = set()
+        for number, kind, _, function in events:
+            if kind in (_ENTER, _TAIL_CALL) and id(function) not in self._routines:
+                routine = self._routines[id(function)] = self._routine(function)
+                if routine and routine.nodes not in trees:
+                    trees.add(routine.nodes)
+                    self._owned |= dict.fromkeys(routine.nodes - self._owned.keys(), number)
         self._roots = frozenset[int]().union(*{r.roots for r in self._routines.values() if r})
         self._evaluators = list(filter(self._is_evaluator, self._plan.evaluators))
         self._nodes = sorted(event for each in self._evaluators for event in self._events[each])
@@ -110,7 +114,7 @@ class CallJudge:
         starts = defaultdict[frozenset[int], Counter[Any]](Counter)
         inside, strays, call_lines, lines = set(), Counter[int](), set(), {}
         right = restarts = wrong = 0
-        for _, kind, probe, thing in events:
+        for number, kind, probe, thing in events:
             routine, first, line = top = stack[-1]
             if kind != _NODE:
                 if kind != _ENTER and len(stack) > 1 and stack.pop() and routine and routine.nodes:
@@ -128,11 +132,16 @@ class CallJudge:
                 inside.add(node)
                 restarts += first == (probe, node)
                 top[1] = first or (probe, node)
-            elif node in self._owned:
+            elif self._owned.get(node, number) < number:  # A resolver may visit it earlier.
                 strays[node] += node not in self._roots
                 if (wrong := wrong + (node not in self._roots)) > len(self._nodes) / 100:
                     break
-            elif routine and routine.nodes and type(thing) in self._node_types:
+            elif (
+                node not in self._owned
+                and routine
+                and routine.nodes
+                and type(thing) in self._node_types
+            ):
                 strays[0] += 1
         calls = [routine for site in sites for routine in self._called(site.target)]
         never_inside = (+strays).keys() - inside - {0}
@@ -148,13 +157,16 @@ class CallJudge:
             f"{right:,} of {right + strays.total():,} nodes ran in a call of their own function",
             names_evidence((each.name for each in calls if each.nodes), self._text),
         ]
-        evaluators = self._covering()
         if fit := self._text.file_of(set(filter(None, lines.values())), call_lines):
-            flags += (part for each in evaluators for part in flag("--locate", _whole(each)))
+            flags += (
+                part for each in self._covering(True) for part in flag("--locate", _whole(each))
+            )
             flags += "--file", fit[1]
             evidence.append(f"{fit[0]:.0%} of the calls' lines in {fit[1]} have the callee's name")
         else:  # This gives the time outside all functions to the top level.
-            flags += (part for e in evaluators for part in flag("--locate", _whole(e), "None"))
+            flags += (
+                part for e in self._covering(False) for part in flag("--locate", _whole(e), "None")
+            )
         return Finding(flags, evidence)
 
     def _without_nodes(self, sites: Sequence[CallSite]) -> Finding:
@@ -189,14 +201,23 @@ class CallJudge:
         functions = (function for _, kind, _, function in self._events[target] if kind != _LEAVE)
         return [routine for function in functions if (routine := self._routines[id(function)])]
 
+    def _visited(self, target: Target) -> list[object]:
+        """Returns the nodes that it was given once their functions existed."""
+        events = self._events[target]
+        return [node for at, *_, node in events if self._owned.get(id(node), at) < at]
+
     def _is_evaluator(self, target: Target) -> bool:
-        owned = [id(node) for *_, node in self._events[target] if id(node) in self._owned]
+        owned = list(map(id, self._visited(target)))
         return len(set(owned) - self._roots) > 1 and len(owned) > 0.1 * len(self._events[target])
 
-    def _covering(self) -> list[Target]:
+    def _covering(self, lines: bool) -> list[Target]:
         """Returns a few evaluators that between them are given nearly all nodes."""
-        nodes = {each: {id(event[3]) for event in self._events[each]} for each in self._evaluators}
-        left, chosen = set[int]().union(*nodes.values()) & self._owned, list[Target]()
+        visits = {each: self._visited(each) for each in self._evaluators}
+        nodes = {
+            each: {id(node) for node in visited if is_instance(node) or not lines}
+            for each, visited in visits.items()
+        }
+        left, chosen = set[int]().union(*nodes.values()), list[Target]()
         least = len(left) / 10
         while (
             len(nodes[best := max(nodes, key=lambda each: len(nodes[each] & left))] & left) > least

@@ -1,5 +1,6 @@
 """Names a VM's own function, closure or code object, by the attributes that such things have."""
 
+import gc
 import re
 from collections import ChainMap, deque
 from collections.abc import Iterator
@@ -20,6 +21,7 @@ _DEFINITIONS = (
 )
 """These lead from a closure to what all closures of one definition share."""
 _ADDRESS = re.compile(r"(?: at |@|: ?)0x[0-9a-fA-F]{8,}|(?<=[<\w]) (?:at )?\d{12,}")
+_NO_NAME = re.compile(r"\?|lambda|<(lambda|anonymous|anon|fn|function)>")
 _SCALARS = (str, bytes, int, float, type(None), Enum)
 _MOST_SEARCHED, _MOST_KEPT = 200, 1 << 16
 
@@ -30,6 +32,8 @@ class GuestNames:
     def __init__(self) -> None:
         self._known: dict[object, tuple[FrameLocation, object]] = {}
         self._uses: dict[FrameLocation, int] = {}
+        self._tables: list[dict[Any, Any]] = []
+        self._scans_left = 3
 
     def __call__(self, routine: object) -> FrameLocation:
         if isinstance(routine, FrameLocation):
@@ -43,7 +47,7 @@ class GuestNames:
         key = name, _identity(shared)
         if key in self._known and shared is not routine:
             return self._known[key][0]
-        name = name or _bound_name(routine) or (_str(routine) if shared is routine else "")
+        name = name or (_str(routine) if shared is routine else "") or self._bound_name(routine)
         file = next(filter(None, (_first(part, str, _FILES) for part in parts)), None)
         line = next(filter(None, map(line_of, parts)), None)
         location = FrameLocation("", name, file=file, line=line)
@@ -59,12 +63,22 @@ class GuestNames:
         text = "" if routine is None else str(routine)
         return self(routine) if _ADDRESS.search(text) and not isinstance(routine, str) else text
 
+    def _bound_name(self, closure: object) -> str:
+        """A closure may not hold the table of globals. Finding that takes a scan of the heap."""
+        name = _name_in_scopes(closure) or _name_in(self._tables, closure)
+        if not name and self._scans_left:
+            self._scans_left -= 1
+            tables = [x for x in gc.get_referrers(closure) if isinstance(x, dict) and len(x) > 8]
+            self._tables += (t for t in tables if not {"self", "__name__"} & dict.keys(t))
+            name = _name_in(self._tables, closure)
+        return name or ""
+
 
 def own_name(routine: object) -> str | None:
     for part in _parts(routine):
         for attribute in _NAMES:
             name = text_of(getattr(part, attribute, None))
-            if name and name not in ("<lambda>", "lambda"):
+            if name and not _NO_NAME.fullmatch(name):
                 return name
     return _first(routine, str, ("lexeme",)) or None
 
@@ -128,15 +142,18 @@ def _identity(definition: object) -> object:
     return id(definition)
 
 
-def _bound_name(closure: object) -> str | None:
+def _name_in(tables: list[dict[Any, Any]], closure: object) -> str | None:
+    pairs = (pair for table in tables for pair in list(dict.items(table)))
+    return next(filter(None, (text_of(name) for name, value in pairs if value is closure)), None)
+
+
+def _name_in_scopes(closure: object) -> str | None:
     """Returns the name that it has in the scopes that it closes over."""
     pending, seen = deque([closure]), {id(closure)}
     while pending and len(seen) < _MOST_SEARCHED:
         thing = pending.popleft()
-        if isinstance(thing, dict):
-            for name, value in list(dict.items(thing)):
-                if value is closure and (text := text_of(name)):
-                    return text
+        if isinstance(thing, dict) and (name := _name_in([thing], closure)):
+            return name
         held = [value for _, value in attributes(thing)]
         if isinstance(thing, ChainMap | list | tuple):
             held = thing.maps if isinstance(thing, ChainMap) else [*islice(thing, 8)]
