@@ -197,3 +197,15 @@ def test_a_coroutine_is_one_call_whatever_its_frame_is(frame):
         frame[1] += 1
         stack.sync([])
     assert formats.hot_spots(profiler.snapshot())[0].calls == 1
+
+
+def test_a_return_stack_that_holds_loop_counters_is_refused():
+    keep = 'elif op == "keep": returns.append(7)\n        elif op == "drop": returns.pop()\n'
+    source = shapes.RETURN_ADDRESSES.replace(
+        "elif op in starts", f"{keep}        elif op in starts"
+    )
+    source = source.replace('"light": ["nop",', '"light": ["keep", "nop", "drop",')
+    status, _, err = command("detect", source)
+    assert status == 2 and "not return addresses" in err
+    status, _, err = command(f"run {SHAPES['RETURN_ADDRESSES']}", source)
+    assert status == 2 and "holds data too" in err

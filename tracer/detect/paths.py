@@ -28,7 +28,7 @@ def reach(roots: Iterable[tuple[str, Any]], depth: int) -> Iterator[tuple[str, A
         if isinstance(value, HOST_CODE):
             continue
         is_scalar = isinstance(value, SCALARS)
-        if is_scalar or id(value) not in seen:
+        if id(value) not in seen or not isinstance(value, SEQUENCES):
             yield path, value
         if left and not is_scalar and id(value) not in seen and type(value) is not holder:
             kind: Any = type(value)

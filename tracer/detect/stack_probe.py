@@ -17,7 +17,6 @@ from tracer.detect.guest_text import GuestText
 from tracer.detect.paths import SCALARS, SEQUENCES, is_instance, reach
 from tracer.detect.survey import StackPath, StepSite
 from tracer.profiler import own_name
-from tracer.runner import START
 
 _FRAME = "frame"
 _LONGEST_CALL = 100
@@ -174,7 +173,8 @@ class _Judge:
             evidence.append(f"{share:.0%} of the calls' lines in {file} have the callee's name")
         if counter.is_on_top and (start := self._start(counter, name)) is not None:
             flags += "--resumed", f"{counter} > {start}"
-        quality = bool(routine), bool(lines), counter.is_on_top, site.target.place == START
+        is_current = "." in stack.frames  # A local that holds the top frame may lag by a step.
+        quality = bool(routine), is_current, bool(lines), counter.is_on_top, not target.place
         return StackFinding(Finding(flags, evidence), site, steps, calls, quality)
 
     def _counter_score(self, path: Path) -> tuple[float, int, bool]:
@@ -245,7 +245,10 @@ class _Judge:
         """An entry names a routine only if all routines are in one address space."""
         if counter.is_on_top:
             raise Rejected("its frames do not tell their routines")
-        if fitting < 0.98:
+        trips = (tuple(map(counter.at, rows)) for rows in self._returns)
+        falls_through = any(None not in trip and trip[0] < trip[1] <= trip[2] for trip in trips)
+        changes = any(type(a.top) is int and a.top != b.top for a, b in self._level)
+        if fitting < 0.98 or falls_through or changes:
             raise Rejected("some of its items are not return addresses")
         least = min(row.depth for row in self._rows)
         outer = {counter.at(row) for row in self._rows if row.depth == least}

@@ -98,7 +98,7 @@ class Survey:
     def __init__(self) -> None:
         self._seen: dict[CodeType, _Seen] = {}
         self._random, self._interval, self._left, self._now = Random(0), 2.0, 1, 0
-        self._lock = threading.Lock()
+        self._lock, self._is_over = threading.Lock(), False
 
     def start(self) -> None:
         load = builtins.__import__
@@ -132,7 +132,7 @@ class Survey:
         while self._now <= _COUNTED_CALLS:
             time.sleep(0.002)
         sys.setswitchinterval(0.0005)
-        while True:
+        while not self._is_over:
             before = time.process_time()
             time.sleep(0.0005 + self._random.random() / 1000)
             weight = min(time.process_time() - before, 0.01) * _CALLS_A_SECOND
@@ -169,7 +169,8 @@ class Survey:
             frame = frame.f_back
 
     def plan(self, text: GuestText) -> Plan:
-        self._lock.acquire(timeout=1)  # No more samples are taken.
+        self._is_over = True
+        self._lock.acquire(timeout=0.2)  # No more samples are taken.
         ranked = sorted(self._seen.values(), key=lambda seen: -seen.weight)
         kinds = {type(x) for seen in ranked for xs in seen.objects.values() for x in xs.values()}
         bound = bindings(text, [{*seen.code.co_varnames, *seen.objects} for seen in ranked])
@@ -220,11 +221,11 @@ class Survey:
                     has_loop |= weight > 0.8 * seen.weight
                     place = MAIN_LOOP if loop is main_loop(node) else loop.lineno
                     target = _target(seen, FOLLOW, "", place)
-                    yield StepSite(target, weight / total, stacks[:14], values, _twins(seen, loop))
+                    yield StepSite(target, weight / total, stacks[:18], values, _twins(seen, loop))
         if not has_loop and seen.weight > 0.03 * total and _is_plain(seen.code):
             target = _target(seen, FOLLOW, "", START)
             if _is_called_in_loop(seen, self._seen):
-                yield StepSite(target, seen.weight / total, stacks[:14], values, [])
+                yield StepSite(target, seen.weight / total, stacks[:18], values, [])
 
 
 def is_importing(frame: FrameType | None) -> bool:

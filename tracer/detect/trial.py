@@ -2,10 +2,12 @@
 
 import os
 import pickle
+import signal
 import sys
 import threading
 import time
 import traceback
+from _thread import interrupt_main
 from collections.abc import Callable, Container
 from pathlib import Path
 from typing import Any, NoReturn
@@ -73,6 +75,7 @@ def main(folder: str) -> NoReturn:
     program = Program.of(argv, is_module)
     survey, probes = Survey(), Probes(plan or Plan([], [], [], set(), []))
     opened: dict[str, None] = {}
+    judge = 0
     leave, process, once, here = os._exit, os.getpid(), threading.Lock(), os.getcwd()
 
     def note_file(event: str, args: tuple[Any, ...]) -> None:
@@ -81,9 +84,11 @@ def main(folder: str) -> NoReturn:
             opened[path.removeprefix(here + os.sep)] = None
 
     def finish(failure: str | None = None) -> NoReturn:
+        nonlocal judge
         sys.setprofile(None)
         if os.getpid() == process and once.acquire():
-            sys.setswitchinterval(10)  # The program's threads are not to change what was seen.
+            judge = threading.get_ident()
+            interrupt_main(signal.SIGABRT)
             try:
                 os.chdir(here)
                 named = [*argv[1:], *filter(None, [program.path])]
@@ -93,6 +98,11 @@ def main(folder: str) -> NoReturn:
             except Exception:
                 traceback.print_exc(file=sys.__stderr__)
         leave(0)
+
+    def park(*ignored: object) -> None:
+        """Stops the main thread, so that the program does not slow or disturb the judging."""
+        if judge != threading.get_ident():
+            threading.Event().wait()
 
     def watch() -> None:
         started, used, last = time.monotonic(), 0.0, time.process_time()
@@ -116,6 +126,7 @@ def main(folder: str) -> NoReturn:
     )
     threading.Thread(target=watch, daemon=True).start()
     vars(os)["_exit"] = lambda status: finish()
+    signal.signal(signal.SIGABRT, park)
     sys.addaudithook(note_file)
     instrumenter.install()
     failure = None

@@ -2,6 +2,7 @@
 
 import ast
 from collections.abc import Mapping
+from typing import NamedTuple
 
 from formats import Snapshot
 from formats.model import UNKNOWN, recorded_share
@@ -14,6 +15,15 @@ _LITTLE = 0.25
 _ENOUGH_CALLS, _ENOUGH_STEPS = 20, 100
 _DETECT = "let guestprof detect find the flags"
 _NO_ROUTINE = {UNKNOWN.method, "<top level>"}
+
+
+class Activity(NamedTuple):
+    """What the targets of `--stack` saw."""
+
+    steps: int
+    moves: int
+    data_items: int
+    """With `--entry`, this counts the items that were no return addresses."""
 
 
 def error_in(recorded: Snapshot, settings: Settings) -> str | None:
@@ -39,14 +49,11 @@ def error_in(recorded: Snapshot, settings: Settings) -> str | None:
 def untrue_tree(
     recorded: Snapshot,
     settings: Settings,
-    activity: tuple[int, int],
+    activity: Activity,
     definitions: Mapping[Target, Definition],
 ) -> str | None:
-    """Returns why the tree cannot be the guest's, and what to try instead, or None.
-
-    `activity` is the number of steps that `--stack` saw, and how often the frames changed.
-    """
-    trees, (steps, moves) = recorded.threads, activity
+    """Returns why the tree cannot be the guest's, and what to try instead, or None."""
+    trees, (steps, moves, data_items) = recorded.threads, activity
     calls = sum(sum(tree.calls) for tree in trees)
     depth = max(max(tree.depths, default=0) for tree in trees)
     if stacks := [target for target in settings.targets if target.kind == FOLLOW]:
@@ -60,6 +67,11 @@ def untrue_tree(
             return f"{step}: the step ran once, so no call was seen; {advice}, or {_DETECT}"
         if steps >= _ENOUGH_CALLS and calls >= 0.95 * steps:
             return f"{step}: every step was a call, so no return was seen; {advice}, or {_DETECT}"
+        if data_items:
+            return (
+                f"{step}: {step.key} holds data too, such as loop counters, which would count as"
+                " calls; give an expression that leaves only the return addresses"
+            )
         has_lines = any(row.site.line for tree in trees for row in tree.sites)
         if steps >= _ENOUGH_STEPS and moves <= 1 and not (depth == 1 and has_lines):
             return (

@@ -19,6 +19,7 @@ from tracer.profiler import (
     recorder_of,
     step_clock,
 )
+from tracer.runner.checks import Activity
 from tracer.runner.children import Settings
 from tracer.runner.expressions import on_call, on_frame
 from tracer.runner.rewriting import Hook
@@ -38,6 +39,8 @@ class Decorators:
         self._file = options.file if options.file and os.path.isfile(options.file) else None
         self._file_key = None if self._file else options.file
         self._entry: object = None
+        self._top: tuple[int, object] = 0, None
+        self._data_items = 0
         self._stack = self._new_stack() if options.routine or options.entry else None
         path = in_frame(on_frame(options.routine)) if options.routine else None
         first = path.steps[0] if path and path.steps else None
@@ -79,9 +82,11 @@ class Decorators:
             return Hook(begin, arguments, self._key_failed, end)
 
         def with_entry(sync: Callable[..., None]) -> Callable[..., None]:
-            def step(entry: object, *rest: object) -> None:
+            def step(entry: object, frames: Any, *rest: object) -> None:
+                if type(entry) is int and not self._options.parent:
+                    self._watch_for_data(entry, frames)
                 self._entry = entry
-                sync(*rest)
+                sync(frames, *rest)
 
             return step
 
@@ -92,8 +97,17 @@ class Decorators:
         assert self._stack
         return self._stack.hooks()[2]
 
-    def activity(self) -> tuple[int, int]:
-        return self._stack.activity() if self._stack else (0, 0)
+    def activity(self) -> Activity:
+        steps, moves = self._stack.activity() if self._stack else (0, 0)
+        return Activity(steps, moves, self._data_items)
+
+    def _watch_for_data(self, entry: int, frames: Any) -> None:
+        """A number that changes in place, or comes with no jump, is no return address."""
+        depth, top = self._top
+        self._top = now, item = len(frames), frames[-1] if len(frames) else None
+        if type(item) is int:
+            no_jump = now > depth and entry - 1 == self._entry
+            self._data_items += no_jump or (now == depth and item != top)
 
     def _call_hook(self, target: Target) -> Hook:
         """A call lasts until the function ends, or makes its next call, which is a tail call."""
