@@ -171,3 +171,20 @@ def test_a_capture_whose_folder_was_removed_is_rescued(tmp_path):
     kept = Path(err.partition("the run is kept in ")[2].strip())
     assert status == 2 and [spot.calls for spot in formats.hot_spots(formats.load(kept))] == [1]
     kept.unlink()
+
+
+@pytest.mark.parametrize("runner", ["Thread", "spawn", *["fork"] * hasattr(os, "fork")])
+def test_a_guest_that_crashes_on_a_thread_or_in_a_worker_fails_the_gate(runner, tmp_path):
+    (tmp_path / "vm.py").write_text(
+        "import multiprocessing, sys, threading\n"
+        "def call(n): return 1 / n\n"
+        "if __name__ == '__main__':\n"
+        "    kind = getattr(threading, sys.argv[1], None)\n"
+        "    kind = kind or multiprocessing.get_context(sys.argv[1]).Process\n"
+        "    guest = kind(target=call, args=[0]); guest.start(); guest.join()\n"
+    )
+    path = tmp_path / "p.guestprof"
+    command = *COMMAND, "run", "--trace", "vm:call", "-o", path, "vm.py", runner
+    assert finish(start(*command, cwd=tmp_path)).status == 0
+    status, _, err = guestprof("diff", path, path, "--fail-over", 0)
+    assert status == 1 and ("on a thread" in err or "in a worker" in err)

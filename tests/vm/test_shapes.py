@@ -209,3 +209,9 @@ def test_a_return_stack_that_holds_loop_counters_is_refused():
     assert status == 2 and "not return addresses" in err
     status, _, err = command(f"run {SHAPES['RETURN_ADDRESSES']}", source)
     assert status == 2 and "holds data too" in err
+
+
+def test_detect_refuses_a_guest_that_is_only_the_prelude_of_the_run():
+    rest = "def work(n): return abs(n)\nfor n in range(8_000_000): work(n)\n"
+    status, _, err = command("detect", shapes.RETURN_ADDRESSES + rest)
+    assert status == 2 and not Path("p.guestprof").exists(), err

@@ -167,7 +167,7 @@ class CallJudge:
             flags += (
                 part for e in self._covering(False) for part in flag("--locate", _whole(e), "None")
             )
-        return Finding(flags, evidence)
+        return Finding(flags, evidence, self._evaluators)
 
     def _without_nodes(self, sites: Sequence[CallSite]) -> Finding:
         """The guest was compiled to Python, or each call runs a loop of its own."""
@@ -192,10 +192,9 @@ class CallJudge:
         flags = _dispatch_flags(sites)
         evidence = [
             f"{flags[1]} made {len(calls):,} calls, nested {deepest} deep",
-            f"they hold {site.share:.0%} of the work from the first to the last",
             names_evidence(counts, self._text),
         ]
-        return Finding(flags, evidence)
+        return Finding(flags, evidence, [each.target for each in sites])
 
     def _called(self, target: Target) -> list[Routine]:
         functions = (function for _, kind, _, function in self._events[target] if kind != _LEAVE)

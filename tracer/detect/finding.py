@@ -12,6 +12,8 @@ class Finding(NamedTuple):
 
     flags: list[str]
     evidence: list[str]
+    runners: list[Target]
+    """The guest runs inside these."""
 
 
 class Verdict(NamedTuple):

@@ -175,7 +175,7 @@ class _Judge:
             flags += "--resumed", f"{counter} > {start}"
         is_current = "." in stack.frames  # A local that holds the top frame may lag by a step.
         quality = bool(routine), is_current, bool(lines), counter.is_on_top, not target.place
-        return StackFinding(Finding(flags, evidence), site, steps, calls, quality)
+        return StackFinding(Finding(flags, evidence, [target]), site, steps, calls, quality)
 
     def _counter_score(self, path: Path) -> tuple[float, int, bool]:
         """Returns the share of returns that fit it, and how many values it has."""
@@ -303,7 +303,8 @@ def best(findings: list[StackFinding]) -> Finding | None:
     share = max(each.site.share for each in whole)
     main = max(whole, key=lambda each: (each.site.share > 0.9 * share, each.steps))
     steps = [each for each in whole if 0.9 < each.steps / main.steps < 1.5]
-    return max(steps, key=lambda each: (each.quality, each.site.share)).finding
+    chosen = max(steps, key=lambda each: (each.quality, each.site.share))
+    return chosen.finding._replace(runners=[each.site.target for each in whole])
 
 
 def _top(frames: Any, parent: str | None) -> tuple[int, Any, Any]:

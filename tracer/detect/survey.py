@@ -71,6 +71,8 @@ class Plan(NamedTuple):
     """These are parameters of recursive functions, which may be nodes of the guest's tree."""
     function_types: set[str]
     hottest: list[str]
+    holds: dict[tuple[str, str], float]
+    """For each function, this is its share of the run from its first sample on."""
 
 
 class _Seen:
@@ -195,7 +197,12 @@ class Survey:
         steps.sort(key=lambda site: -site.share)
         hottest = [f"{seen.module}:{seen.code.co_qualname}" for seen in ranked if seen.is_recursive]
         names = {kind.__qualname__ for kind in functions}
-        return Plan(steps[:7], calls[:60], evaluators[:30], names, hottest[:3])
+        holds = {
+            (seen.module, seen.code.co_qualname): seen.weight
+            / max(self._now - seen.first, seen.weight)
+            for seen in ranked
+        }
+        return Plan(steps[:7], calls[:60], evaluators[:30], names, hottest[:3], holds)
 
     def _step_sites(self, seen: _Seen) -> Iterator[StepSite]:
         node = _definition(seen.code)
@@ -237,12 +244,11 @@ def is_importing(frame: FrameType | None) -> bool:
 def bindings(text: GuestText, local_names: Sequence[set[str]] = ()) -> dict[str, list[Any]]:
     """Returns what any dictionary, but for Python's own namespaces, holds under a guest's word."""
     objects = gc.get_objects()
-    own = {
-        id(object.__getattribute__(thing, "__dict__"))
-        for thing in objects
-        if type(thing).__dictoffset__ and type(thing).__flags__ & 1 << 9
-        if not issubclass(type(thing), HOST_CODE)
-    }
+    own = set()
+    for thing in objects:
+        if type(thing).__dictoffset__ and not issubclass(type(thing), HOST_CODE):
+            with suppress(Exception):  # Some types hide it, and a proxy may raise anything.
+                own.add(id(object.__getattribute__(thing, "__dict__")))
     found = defaultdict[str, list[Any]](list)
     for table in objects:
         if not issubclass(type(table), dict) or id(table) in own:

@@ -24,6 +24,8 @@ from tracer.runner import Hook, Instrumenter, Program, ProgramImports, Target, w
 _SECONDS, _LONGEST_SECONDS = 3, 20
 """A trial ends after this much of its CPU time, or of waiting. Imports may add to that."""
 _MOST_STEPS = 20_000
+_LEAST_SHARE = 0.15
+"""What holds less is a prelude or a helper."""
 
 
 class Probes:
@@ -66,14 +68,21 @@ class Probes:
         calls = CallJudge(self._calls, text)
         found = calls.best(notes) if calls.has_nodes else None
         found = found or best([f for p in self._stacks.values() for f in p.findings(text, notes)])
-        return Verdict(found or (None if calls.has_nodes else calls.best(notes)), notes)
+        found = found or (None if calls.has_nodes else calls.best(notes))
+        if found is None:
+            return Verdict(None, notes)
+        share = max(self._calls.plan.holds[each.module, each.qualname] for each in found.runners)
+        held = f"{share:.0%} of the run's work from the guest's start"
+        if share < _LEAST_SHARE:
+            return Verdict(None, [f"{' '.join(found.flags[:2])}: it holds only {held}", *notes])
+        return Verdict(found._replace(evidence=[*found.evidence, f"it holds {held}"]), notes)
 
 
 def main(folder: str) -> NoReturn:
     """The folder has the request. Without a plan in it, the trial is the survey."""
     argv, is_module, plan = pickle.loads(Path(folder, "request").read_bytes())
     program = Program.of(argv, is_module)
-    survey, probes = Survey(), Probes(plan or Plan([], [], [], set(), []))
+    survey, probes = Survey(), Probes(plan or Plan([], [], [], set(), [], {}))
     opened: dict[str, None] = {}
     judge = 0
     leave, process, once, here = os._exit, os.getpid(), threading.Lock(), os.getcwd()

@@ -4,6 +4,7 @@ import gc
 import re
 from collections import ChainMap, deque
 from collections.abc import Iterator
+from contextlib import suppress
 from enum import Enum
 from itertools import islice
 from types import FunctionType, MemberDescriptorType, ModuleType
@@ -108,15 +109,14 @@ def attributes(thing: object) -> Iterator[tuple[str, Any]]:
     if issubclass(kind, type | ModuleType | FunctionType):
         return
     if kind.__dictoffset__:
-        yield from list(object.__getattribute__(thing, "__dict__").items())
+        with suppress(AttributeError):
+            yield from list(object.__getattribute__(thing, "__dict__").items())
     for base in kind.__mro__:
         if "__slots__" in vars(base):
             for name, slot in vars(base).items():
                 if type(slot) is MemberDescriptorType:
-                    try:
+                    with suppress(AttributeError):  # The slot may be empty.
                         yield name, slot.__get__(thing)
-                    except AttributeError:  # The slot is empty.
-                        continue
 
 
 def _parts(routine: object) -> Iterator[object]:

@@ -7,7 +7,7 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 from types import CodeType, FrameType
-from typing import Any
+from typing import Any, NoReturn
 
 from tracer.recording import Recording
 from tracer.runner.children import COMMAND, HELPER, WORKER, ChildProcesses
@@ -36,6 +36,8 @@ def record(folder: str) -> None:
     kind = WORKER if "from multiprocessing.spawn import" in command else COMMAND
     kind = HELPER if "from multiprocessing.forkserver import" in command else kind
     children.join(recording, hook, instrumenter.seen, kind)
+    if kind == WORKER:
+        _watch_status(hook)
     if os.path.isfile(sys.argv[0]):
         program_folder = os.path.dirname(os.path.realpath(sys.argv[0]))
     path = sys.path[:]
@@ -46,6 +48,18 @@ def record(folder: str) -> None:
         _instrument_runpy(instrumenter)
         if os.path.isfile(sys.argv[0]):
             _instrument_script(instrumenter, sys.argv[0])
+
+
+def _watch_status(hook: ExitHook) -> None:
+    """A spawned worker ends by `sys.exit`, whose status `atexit` is not told."""
+    leave = sys.exit
+
+    def exit(status: Any = None, /) -> NoReturn:
+        if status and sys._getframe(1).f_code.co_name == "spawn_main":
+            hook.run(f"the program exited with status {status}")
+        leave(status)
+
+    sys.exit = exit
 
 
 def _instrument_runpy(instrumenter: Instrumenter) -> None:

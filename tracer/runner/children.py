@@ -140,7 +140,9 @@ class ChildProcesses:
 
         def finish(failure: str | None) -> None:
             over.set()
-            recording.close()
+            # A pool ends its workers by a signal, and a command's status is its parent's affair.
+            crashed = kind == WORKER and failure and not failure.startswith("stopped by")
+            recording.close(f"in a worker, {failure}" if crashed else None)
             with suppress(OSError):
                 for module in seen:
                     (folder / f"{module}.seen").touch()

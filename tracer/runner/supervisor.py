@@ -3,6 +3,7 @@
 import atexit
 import os
 import sys
+import threading
 from collections.abc import Sequence
 from contextlib import suppress
 from importlib.util import find_spec
@@ -57,6 +58,7 @@ class Supervisor:
         hook = ExitHook(self._finish)
         atexit.register(hook.run)  # The first to be registered runs after all the program's.
         self._children.follow_workers(self._recording, hook, self._instrumenter.seen)
+        self._watch_threads()
         status, interrupted = 0, False
         try:
             self._instrumenter.install()
@@ -77,6 +79,17 @@ class Supervisor:
         if interrupted or hook.interrupted:
             raise KeyboardInterrupt
         return status or (_BAD_INPUT if self._problems else 0)
+
+    def _watch_threads(self) -> None:
+        """A guest that crashes on a thread of its own leaves the status at 0."""
+        report_error = threading.excepthook
+
+        def note_and_report(crash: threading.ExceptHookArgs) -> None:
+            if crash.exc_value and not isinstance(crash.exc_value, SystemExit):
+                self._failure = self._failure or f"on a thread, {failure_of(crash.exc_value)}"
+            report_error(crash)
+
+        threading.excepthook = note_and_report
 
     def _warn_of_missing_modules(self) -> None:
         """It is too early for an error, since the program may yet add to `sys.path`."""
