@@ -167,8 +167,8 @@ class _Judge:
         lines = self._lines(counter, name) if routine else None
         if lines:
             share, file, line = lines
-            on_top = ["--position", str(line)]
-            flags += on_top if line.is_on_top else flag("--locate", target, str(line))
+            key = self._tolerant(line)
+            flags += ["--position", key] if line.is_on_top else flag("--locate", target, key)
             flags += "--file", file
             evidence.append(f"{share:.0%} of the calls' lines in {file} have the callee's name")
         if counter.is_on_top and (start := self._start(counter, name)) is not None:
@@ -176,6 +176,16 @@ class _Judge:
         is_current = "." in stack.frames  # A local that holds the top frame may lag by a step.
         quality = bool(routine), is_current, bool(lines), counter.is_on_top, not target.place
         return StackFinding(Finding(flags, evidence, [target]), site, steps, calls, quality)
+
+    def _tolerant(self, line: Path) -> str:
+        """Returns a key that gives None for an instruction that has no line."""
+        rows = (row for row in self._rows[1:] if row.depth)
+        if "[" in line.text or all(line.text in (row.on_top | row.in_scope) for row in rows):
+            return str(line)
+        key, *fields = line.text.split(".")
+        for field in fields:
+            key = f'getattr({key}, "{field}", None)'
+        return key
 
     def _counter_score(self, path: Path) -> tuple[float, int, bool]:
         """Returns the share of returns that fit it, and how many values it has."""
