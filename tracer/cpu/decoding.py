@@ -57,8 +57,10 @@ class Decoder:
         last, after = found[ending], start + size & self._mask
         flow, conditional = last.flow, last.conditional
         target = None if last.target is None else last.target & self._mask
-        self._note_paths(last, addresses[ending], after, target, bank)
         here = routines.at(addresses[ending], bank)
+        if routines.is_plain(after, bank) or target is not None:
+            self._note_paths(last, here, addresses[ending], after, target, bank)
+            here = routines.at(addresses[ending], bank) if target is not None else here
         inside = here is not None and target is not None and self._stays(here, target, bank)
         falls_in = routines.begins_at(after, bank)
         if flow is Flow.CALL and target == after and not falls_in and not architecture.sp_bits:
@@ -122,11 +124,16 @@ class Decoder:
                 found[-1], addresses[-1] = neighbour, other
 
     def _note_paths(
-        self, last: Instruction, address: int, after: int, target: int | None, bank: int | None
+        self,
+        last: Instruction,
+        here: Routine | None,
+        address: int,
+        after: int,
+        target: int | None,
+        bank: int | None,
     ) -> None:
         """Says which plain labels an instruction leads to within its routine."""
         routines = self._routines
-        here = routines.at(address, bank)
         if last.conditional or last.flow in (Flow.NEXT, Flow.CALL, Flow.HALT):
             routines.lead_into(after, bank, here)
         if target is None or last.flow not in _BRANCHES or not routines.is_plain(target, bank):

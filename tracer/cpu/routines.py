@@ -18,6 +18,7 @@ class Routines:
         self._symbols, self._first_address, self._sees_code = symbols, first_address, sees_code
         # The questions about one piece of code ask the same of the symbols many times.
         self._listed = lru_cache(64)(self._find_listed)
+        self._is_plain: dict[tuple[int, int | None], bool] = {}
         self._entered: set[tuple[int, int | None]] = set()
         """The plain labels that are known to start routines. Each key here has a bank too."""
         self._owners: dict[tuple[int, int | None], Routine | None] = {}
@@ -30,12 +31,15 @@ class Routines:
 
     def at(self, address: int, bank: int | None) -> Routine | None:
         listed, is_plain = self._listed(address, bank)
-        found = listed
-        if listed and is_plain and (key := (listed.start, bank)) not in self._entered:
+        if listed is None or not (is_plain or self._ends):
+            return listed
+        found: Routine | None = listed
+        if is_plain and (key := (listed.start, bank)) not in self._entered:
             found = self._owners.get(key, listed) if self._sees_code else self._before(listed, bank)
-        if found is None or listed is None:
+        if found is None:
             return None
-        return found._replace(end=max(listed.end, self._ends.get((found.start, bank), found.end)))
+        end = max(listed.end, self._ends.get((found.start, bank), found.end))
+        return found if end == found.end else Routine(found.name, found.start, end)
 
     def is_listed(self, address: int, bank: int | None) -> bool:
         return self._listed(address, bank)[0] is not None
@@ -133,4 +137,6 @@ class Routines:
             if address >= first:
                 return Routine(hex(first), first, found.end), False
             found = found._replace(end=first)
-        return found, is_plain_label(symbols, found.start, bank)
+        if (key := (found.start, bank)) not in self._is_plain:
+            self._is_plain[key] = is_plain_label(symbols, *key)
+        return found, self._is_plain[key]
