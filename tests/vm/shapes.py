@@ -75,6 +75,22 @@ run()
 print(json.dumps(CALLS))
 """
 
+GLOBALS = f"""{RETURN_ADDRESSES.partition("def run")[0]}
+pc, returns = 0, []
+def step():
+    global pc
+    op, pc = memory[pc], pc + 1
+    if op == "ret":
+        pc = returns.pop()
+    elif op in starts:
+        CALLS[f"{{starts[op]:#06x}}"] += 1
+        returns.append(pc)
+        pc = starts[op]
+while memory[pc] != "halt":
+    step()
+print(json.dumps(CALLS))
+"""
+
 SAVED_CALLERS = f"""{_ROUTINES}
 class Function:
     def __init__(self, name): self.name, self.code = name, CODE[name]
@@ -148,6 +164,21 @@ vm = Vm()
 vm.spare = [Frame("main"), Frame("leaf")]
 vm.call("main")
 vm.run()
+print(json.dumps(CALLS))
+"""
+
+COMPILED = f"""{_ROUTINES}
+class Macro:
+    def __init__(self, name):
+        body = "; ".join(f"macros[{{op!r}}]()" if op in CODE else "len('')" for op in CODE[name])
+        exec(f"def body(): {{body}}", names := {{"macros": macros}})
+        self.name, self.body = name, names["body"]
+    def __call__(self):
+        CALLS[self.name] += 1
+        self.body()
+macros = {{}}
+macros.update({{name: Macro(name) for name in CODE}})
+macros["main"]()
 print(json.dumps(CALLS))
 """
 

@@ -48,6 +48,8 @@ SHAPES = {
     "RETURN_ADDRESSES": "--stack vm:run@loop=returns --entry pc",
     "SAVED_CALLERS": "--stack vm:run@loop=saved --entry function",
     "PREALLOCATED": "--stack 'vm:Vm.step=self.__frames[:self.count]' --routine func",
+    "COMPILED": "--dispatch vm:Macro.__call__=self",
+    "GLOBALS": "--stack vm:step=returns --entry pc",
     "FLAT": "--stack vm:Vm.run@loop=self.frames --routine 'func.lower()'",
 }
 
@@ -65,7 +67,7 @@ def test_detect_counts_them_with_no_flags(shape):
     status, out, err = command("detect", source)
     assert status == 0, err
     assert calls() == json.loads(out)  # The program's output is there once.
-    assert shape == "RETURN_ADDRESSES" or ("heavy", "leaf") in callers()
+    assert "--entry pc" in SHAPES[shape] or ("heavy", "leaf") in callers()
 
 
 def test_a_tail_call_takes_its_callers_place_and_arguments_run_in_the_caller():
@@ -173,13 +175,15 @@ class Closure:
     def __init__(self, body, name=None): self.body, self.name, self.scope = body, name, scope
 def call(closure): pass
 scope, first, second = {}, Node(), Node()
-scope["bound"] = Closure(Node())
+scope["bound"], scope["boxed"] = Closure(Node()), Node()
+scope["boxed"].value = Closure(Node())
+call(scope["boxed"].value)
 for n in range(3):
     call(scope["bound"]), call(Closure(Node(7))), call(Closure(first, "init"))
 call(Closure(second, "init"))
 """
     command("run --dispatch vm:call=closure", source)
-    assert calls() == {"bound": 3, "<anonymous line 7>": 3, "init": 3, "init #2": 1}
+    assert calls() == {"boxed": 1, "bound": 3, "<anonymous line 7>": 3, "init": 3, "init #2": 1}
 
 
 def test_a_function_that_was_loaded_before_is_recorded_under_all_its_names():

@@ -25,6 +25,7 @@ Event = tuple[int, int, Target, Any]
 
 class Routine(NamedTuple):
     name: str
+    kind: type
     nodes: frozenset[int]
     """These are the ids of all that its definition holds."""
     roots: frozenset[int]
@@ -183,8 +184,9 @@ class CallJudge:
         if deepest < 2 or site.share < 0.5:
             raise Rejected("the guest runs outside its calls")
         counts = Counter(routine.name for routine in calls)
+        kinds = {routine.kind for routine in calls if not routine.is_native}
         for other in self._plan.calls:
-            theirs = Counter(r.name for r in self._called(other.target) if not r.is_native)
+            theirs = Counter(r.name for r in self._called(other.target) if r.kind in kinds)
             if not other.target.place and any(
                 n > 2 for name, n in theirs.items() if not counts[name]
             ):
@@ -238,7 +240,9 @@ class CallJudge:
         found = [tree for tree in trees.values() if tree]
         nodes = max(found, key=len) if len(found) == 1 else frozenset[int]().union(*found)
         is_native = any(isinstance(part, HOST_CODE[2:]) for part in parts)
-        return Routine(name, nodes, frozenset(key for key in trees if trees[key]), is_native)
+        return Routine(
+            name, type(function), nodes, frozenset(key for key in trees if trees[key]), is_native
+        )
 
     def _tree(self, root: object, function: object) -> frozenset[int] | None:
         """Returns the ids of all that `root` holds, or None if it leads to a scope."""

@@ -55,7 +55,7 @@ class _Watched:
     def __init__(self) -> None:
         self.rows: list[Row] = []
         self.paths: dict[str, None] = {}
-        self.searches = self.pushes = self.misfits = 0
+        self.searches = self.pops = self.pushes = self.misfits = 0
         self.kind: type | None = None
 
 
@@ -75,6 +75,10 @@ class StackProbe:
             try:
                 depth, top, below = _top(eval(_compiled(path.frames), names, local), path.parent)
             except Exception:  # A local may have no value yet.
+                continue
+            stack.pops += bool(stack.rows) and depth < stack.rows[-1].depth
+            if stack.pushes > 1100 and not stack.pops:
+                del self._stacks[path]  # It only grows, as a parser's output does.
                 continue
             if depth:
                 kind = object if is_instance(top) else type(top)

@@ -21,7 +21,7 @@ from tracer.engine.keys import DISPATCH, LOCATE
 from tracer.recording import failure_of
 from tracer.runner import Hook, Instrumenter, Program, ProgramImports, Target, wind_down
 
-_SECONDS, _LONGEST_SECONDS = 3, 20
+_SECONDS, _LONGEST_SECONDS = 4, 20
 """A trial ends after this much of its CPU time, or of waiting. Imports may add to that."""
 _MOST_STEPS = 20_000
 _LEAST_SHARE = 0.15
@@ -36,7 +36,7 @@ class Probes:
     def __init__(self, plan: Plan) -> None:
         self._stacks = {site.target: StackProbe(site) for site in plan.steps}
         self._calls = CallProbes(plan)
-        self._has_all_steps = not plan.steps
+        self._watching = set(self._stacks.values())
         self.targets = [*self._stacks, *(site.target for site in plan.calls), *plan.evaluators]
 
     def of(self, target: Target, global_names: Container[str] = ()) -> Callable[[Any], Any]:
@@ -53,17 +53,21 @@ class Probes:
         probe = self._stacks[target]
 
         def step(names: dict[str, Any], local: dict[str, Any]) -> None:
-            if not self._has_all_steps:  # All probes see the same part of the run.
+            if probe in self._watching:
                 probe.step(names, local)
-                self._has_all_steps |= probe.steps >= _MOST_STEPS and probe.has_stacks
+                if not probe.has_stacks:
+                    self._watching.discard(probe)
+                elif probe.steps >= _MOST_STEPS:
+                    # Rivals must see the same part of the run. One that has not begun is no rival.
+                    self._watching = {other for other in self._watching if not other.steps}
 
         return Hook(step, ["globals()", "locals()"], lambda: None)
 
     def is_full(self) -> bool:
-        return self._has_all_steps and (self._calls.is_full or not self._calls.plan.calls)
+        return not self._watching and (self._calls.is_full or not self._calls.plan.calls)
 
     def verdict(self, text: GuestText) -> Verdict:
-        self._has_all_steps = True
+        self._watching = set()
         notes: list[str] = []
         calls = CallJudge(self._calls, text)
         found = calls.best(notes) if calls.has_nodes else None

@@ -144,7 +144,12 @@ def _identity(definition: object) -> object:
 
 def _name_in(tables: list[dict[Any, Any]], closure: object) -> str | None:
     pairs = (pair for table in tables for pair in list(dict.items(table)))
-    return next(filter(None, (text_of(name) for name, value in pairs if value is closure)), None)
+    names = (text_of(name) for name, value in pairs if value is closure or _boxes(value, closure))
+    return next(filter(None, names), None)
+
+
+def _boxes(variable: object, closure: object) -> bool:
+    return any(name == "value" and held is closure for name, held in attributes(variable))
 
 
 def _name_in_scopes(closure: object) -> str | None:

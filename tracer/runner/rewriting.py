@@ -101,6 +101,11 @@ def add_hooks(function: Definition, hooks: Sequence[tuple[ast.stmt, Hook]]) -> N
         last = "\n".join(f"if {token} is not None: {leave}({token})" for token, leave in tokens)
         body = _finally(function.body[start:], _parsed(last, function), function)
         function.body[start:] = [*first, body]
+    # A name may not be used above its declaration, and a hook may use any.
+    for statement in list(statements(function)) if hooks else ():
+        if isinstance(statement, ast.Global | ast.Nonlocal):
+            _replace(function, statement, placed(ast.Pass(), statement))
+            function.body.insert(start, statement)
 
 
 def report_assignments(module: ast.Module, field: str, hook: Callable[[Any], None]) -> None:
