@@ -188,3 +188,9 @@ def test_a_guest_that_crashes_on_a_thread_or_in_a_worker_fails_the_gate(runner, 
     assert finish(start(*command, cwd=tmp_path)).status == 0
     status, _, err = guestprof("diff", path, path, "--fail-over", 0)
     assert status == 1 and ("on a thread" in err or "in a worker" in err)
+
+
+def test_the_exit_of_the_systems_own_module_saves_too(tmp_path):
+    (tmp_path / "vm.py").write_text("import os\ndef f(): pass\nf(); __import__(os.name)._exit(0)")
+    finish(start(*COMMAND, "run", "--trace", "vm:f", "-o", "p.nps", "vm.py", cwd=tmp_path))
+    assert [spot.calls for spot in formats.hot_spots(formats.load(tmp_path / "p.nps"))] == [1]

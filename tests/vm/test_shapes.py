@@ -9,7 +9,7 @@ import pytest
 
 import formats
 import tracer
-from tests.cli.driver import COMMAND, finish, printed, record, start
+from tests.cli.driver import COMMAND, finish, guestprof, printed, record, start
 from tests.support import PROJECT
 from tests.vm import shapes
 
@@ -219,3 +219,20 @@ def test_detect_refuses_a_guest_that_is_only_the_prelude_of_the_run():
     rest = "def work(n): return abs(n)\nfor n in range(8_000_000): work(n)\n"
     status, _, err = command("detect", shapes.RETURN_ADDRESSES + rest)
     assert status == 2 and not Path("p.guestprof").exists(), err
+
+
+def test_annotate_tells_why_a_key_gave_no_lines():
+    flags = "--stack vm:Vm.step=self.frames --routine func --position lineno"
+    command(f"run {flags}", shapes.FLAT)
+    assert "no attribute 'lineno'" in "".join(guestprof("annotate", "p.guestprof")[1:])
+
+
+def test_no_default_name_holds_a_memory_address():
+    class Function:
+        name, lineno = "draw", 3
+
+    profiler = tracer.Profiler()
+    call = profiler.dispatch("routine")(lambda routine: None)
+    call(Function()), call(object())
+    names = {str(spot.location) for spot in formats.hot_spots(profiler.snapshot())}
+    assert names == {"draw", "<anonymous>"}

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import wraps
@@ -104,6 +105,7 @@ class ExitHook:
         vars(os).update(
             _exit=run_and_exit, execv=before_exec(os.execv), execve=before_exec(os.execve)
         )
+        vars(sys.modules[os.name]).update(_exit=run_and_exit)  # `os` has it from there.
         vars(signal).update(signal=set_handler)
 
     def _on_signal(self, number: int, frame: FrameType | None) -> None:
