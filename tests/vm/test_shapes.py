@@ -236,3 +236,15 @@ def test_no_default_name_holds_a_memory_address():
     call(Function()), call(object())
     names = {str(spot.location) for spot in formats.hot_spots(profiler.snapshot())}
     assert names == {"draw", "<anonymous>"}
+
+
+def test_detect_does_not_take_a_file_that_is_run_form_by_form_for_a_function():
+    source = """
+FORMS = {"guest": [[n] for n in range(40)]}
+def run(name, at):
+    sum(abs(n) for n in range(200))
+    return at < len(FORMS[name]) and run(name, at + 1)
+run("guest", 0)
+"""
+    status, _, err = command("detect", source)
+    assert status == 2 and "too few calls" in err

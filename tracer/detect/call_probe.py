@@ -17,7 +17,7 @@ from tracer.profiler import GuestNames, line_of, readable
 from tracer.runner import Hook, Target
 
 _ENTER, _TAIL_CALL, _LEAVE, _NODE = range(4)
-_MOST_EVENTS, _LARGEST_TREE = 100_000, 20_000
+_MOST_EVENTS, _LARGEST_TREE, _FEWEST_CALLS = 100_000, 20_000, 30
 
 Event = tuple[int, int, Target, Any]
 """This is its number, its kind, its probe, and the function or the node."""
@@ -184,6 +184,13 @@ class CallJudge:
         if deepest < 2 or site.share < 0.5:
             raise Rejected("the guest runs outside its calls")
         counts = Counter(routine.name for routine in calls)
+        # Files and modules that load each other nest too, but few times, and once each.
+        if (
+            len(calls) < _FEWEST_CALLS
+            or len(counts) == len(calls)
+            or (is_named and len(counts) < 2)
+        ):
+            raise Rejected("it has too few calls to tell functions from files or modules")
         kinds = {routine.kind for routine in calls if not routine.is_native}
         for other in self._plan.calls:
             theirs = Counter(r.name for r in self._called(other.target) if r.kind in kinds)
