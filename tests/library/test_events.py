@@ -14,6 +14,7 @@ import formats
 import tracer
 from tests.engine.scripts import SYMBOLS, outline
 from tests.engine.test_laws import ADDRESSES, NAMES, SPS, THREADS, event, scripts
+from tests.support import figures
 
 NO_ADDRESS = (1 << 64) - 1
 TYPES = {
@@ -151,3 +152,24 @@ def test_machine_code(shared_library, tmp_path, script, named, sp_bits):
                 *before, now, *after
             )
     assert_equal(host, path, profiler, now)
+
+
+def test_a_return_that_lands_on_a_routines_entry_enters_it(shared_library, tmp_path):
+    host = Host(shared_library, path := tmp_path / "a")
+    for start, (name, size) in SYMBOLS.items():
+        host("routine", start, start + size, -1, name)
+    host("call", 0x100, 0xFF, 0), host("call", 0x300, 0xFD, 10)
+    host("ret", 0x200, 0xFD, 30), host("ret", 0x50, 0xFF, 70)
+    assert host("close", 70) == 0
+    trees = figures(formats.load(path).threads[0])
+    assert {name: row[0] for name, row in trees.items()} == {
+        f"<outside>{path}": 1 for path in ("", ">f", ">f>h", ">f>g")
+    }
+
+
+def test_the_run_begins_with_the_cpu_even_if_a_site_comes_first(shared_library, tmp_path):
+    host = Host(shared_library, path := tmp_path / "a", timeline=True)
+    host("at", host("site_at", 0x50), 7), host("call", 0x100, 0xFF, 10)
+    assert host("close", 70) == 0
+    snapshot = formats.load(path)
+    assert snapshot.duration == sum(thread.total_time for thread in snapshot.threads) == 70

@@ -77,7 +77,10 @@ NOINLINE bool start_cpu(gp_recorder *gp, int64_t now)
         return false;
     cpu->explicit_time = true;
     cpu->time = now;
-    cpu_running(cpu);
+    const Track *track = cpu_running(cpu)->track;
+    /* Another event, such as gp_at, may have come after the time from which the CPU has run. */
+    if (gp->recorder.tree.running)
+        gp->recorder.tree.first_event = LESSER(gp->recorder.tree.first_event, track->slice_start);
     return true;
 }
 
@@ -148,11 +151,12 @@ void gp_call_from(gp_recorder *gp, uint64_t target, uint64_t sp, int64_t now, ui
 void gp_ret(gp_recorder *gp, uint64_t target, uint64_t sp, int64_t now)
 {
     Cpu *cpu = cpu_at(gp, now, false);
-    if (!cpu || cpu_ret(cpu, LESSER(target, NOWHERE - 1), stack_pointer(sp)))
+    /* Without routines, a return that matches a call has no use for its destination. */
+    if (!cpu || (!gp->symbols.size && likely(cpu_ret(cpu, LESSER(target, NOWHERE - 1), stack_pointer(sp)))))
         return;
     const Destination *to = destination(gp, target, false);
     if (to)
-        cpu_stray_return(cpu, to, stack_pointer(sp));
+        cpu_return(cpu, to, stack_pointer(sp));
 }
 
 void gp_jump(gp_recorder *gp, uint64_t target, uint64_t sp, int64_t now)
