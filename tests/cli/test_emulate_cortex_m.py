@@ -96,6 +96,37 @@ def test_a_freertos_task_has_the_name_in_its_control_block():
     assert trees["Main"] == ["reset"] and "<outside>>blink>host" in trees["LED"]
 
 
+THREADX = "unsigned block[11] = {0x54485244, [10] = NAME}, *_tx_thread_current_ptr = block;"
+RTX = "unsigned block[2] = {0x02F1, NAME}, *osRtxInfo[6] = {[5] = block};"
+
+
+@pytest.mark.parametrize(
+    ("kernel", "given", "expected"),
+    [
+        (THREADX, '"LED"', "LED"),
+        (RTX, '"LED"', "LED"),
+        (RTX, "0", "blink"),
+        (RTX, "0x70000000", "blink"),
+    ],
+)
+def test_a_threadx_or_rtx_task_is_not_named_by_the_kernels_own_entry(kernel, given, expected):
+    source = rf"""
+    #include "board.h"
+    #define NAME (unsigned){given}
+    {kernel}
+    unsigned stack[64];
+    KEEP void blink(void) {{ EXIT(); }}
+    KEEP void osThreadEntry(void *argument, void (*task)(void)) {{ task(); }}
+    void reset(void) {{
+        __asm__ volatile("msr psp, %0\n msr control, %1\n isb\n mov r1, %2\n bx %3" : :
+                         "r"(stack + 64), "r"(2), "r"(blink), "r"(osThreadEntry) : "r1", "memory");
+    }}
+    __attribute__((section(".vectors"), used)) void *const vectors[] = {{STACK_TOP, reset}};
+    """
+    snapshot = emulate(cortex_m("cortex-m3", source))[0]
+    assert {thread.name for thread in snapshot.threads} == {"Main", expected}
+
+
 @pytest.mark.parametrize("wait", ["wfi", "sev; wfe; wfe"])
 def test_sleep_is_idle_until_the_next_tick(wait):
     body = f'SYST_RVR = 9999; SYST_CSR = 7; while (n < 20) ASM("{wait}");'
