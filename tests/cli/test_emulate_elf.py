@@ -17,6 +17,7 @@ from tests.support import posix_only, tool
 
 pytestmark = pytest.mark.usefixtures("in_folder")
 
+X86 = "x86", "x86-64"
 HELLO = r"""
 #include <stdio.h>
 int main(void) {
@@ -309,3 +310,53 @@ def test_code_in_ram_may_be_rewritten_between_calls():
         return sum;
     }"""
     assert emulate(build("x86-64", source, f"-O1 {BARE} -Wl,-e,main"))[1].endswith("returned 6")
+
+
+@pytest.mark.parametrize(
+    ("target", "read"),
+    [
+        *(("riscv32", f"csrr %0, {name}") for name in ("mcycle", "minstret", "cycle", "time")),
+        ("riscv64", "rdinstret %0"),
+        *(("aarch64", f"mrs %0, {name}_el0") for name in ("cntvct", "cntpct", "pmccntr")),
+        *((target, f"{name}; mov %%eax, %k0") for target in X86 for name in ("rdtsc", "rdtscp")),
+    ],
+)
+def test_a_counter_of_cycles_gives_the_guests_own_time(target, read):
+    clobbers = '"eax", "ecx", "edx"' if target in X86 else '"memory"'
+    prefix = r".option arch, +zicsr\n" if "riscv" in target else ""
+    source = f"""
+    __attribute__((noipa)) unsigned long now(void) {{
+        unsigned long ticks;
+        __asm__ volatile("{prefix}{read}" : "=r"(ticks) : : {clobbers});
+        return ticks;
+    }}
+    long run(void) {{ for (unsigned long start = now(); now() - start < 5000;); return now(); }}
+    """
+    snapshot, ending, _ = emulate(build(target, source, f"{BARE} -O1 -Wl,-e,run"))
+    total = snapshot.threads[0].total_time
+    assert 5000 < int(ending.split()[-1]) < total < 5060 and not snapshot.notices
+
+
+def test_a_risc_v_sets_its_counter_and_waits_for_the_high_half():
+    source = r"""
+    __asm__(".option arch, +zicsr\n .globl run\n run: li a0, -5000\n csrw mcycle, a0\n"
+            "csrwi mcountinhibit, 0\n 1: csrr a0, mcycleh\n beqz a0, 1b\n ret");
+    """
+    snapshot, ending, _ = emulate(build("riscv32", source, f"{BARE} -Wl,-e,run"))
+    assert ending.endswith("returned 1") and 5000 <= snapshot.threads[0].total_time < 5010
+
+
+def test_a_risc_v_that_waits_for_its_timer_is_told_that_none_can_come():
+    source = r"""
+    __asm__(".option arch, +zicsr\n .globl run\n run: li a0, 0x80\n csrw mie, a0\n"
+            "csrsi mstatus, 8\n 1: bnez a0, 1b\n ret");
+    """
+    ending = emulate(build("riscv32", source, f"{BARE} -Wl,-e,run"), status=1)[1]
+    assert "is stuck waiting for an interrupt that cannot come" in ending
+
+
+@pytest.mark.parametrize("target", ["riscv32", "aarch64", "cortex-m3"])
+def test_a_device_has_its_hint_when_the_function_returns_right_after_the_wait(target):
+    source = "void run(void) { while (!(*(volatile unsigned *)0x40000000 & 4)); }"
+    ending = emulate(build(target, source, f"{BARE} -O2 -Wl,-e,run"), status=1)[1]
+    assert ending.endswith("try --device 0x40000000=0x4")

@@ -13,6 +13,7 @@ from tracer.adapters.unicorn import DrivenCpu, Registers, stop_with
 from tracer.architectures import signed
 from tracer.emulators.bare_metal import semihosting, targets
 from tracer.emulators.bare_metal.cortex_m import INTERRUPTS, Core
+from tracer.emulators.bare_metal.counters import Counters
 from tracer.emulators.bare_metal.devices import Devices
 from tracer.emulators.bare_metal.memory import PAGE, Memory
 from tracer.emulators.bare_metal.names import Names
@@ -62,7 +63,8 @@ class BareMetal:
             uc, program.word, setup.argv, streams, memory.layout, self._clock, setup.hz
         )
         self._core: Core | None = None
-        self._waits = Waits(uc, registers, memory, self._devices, names)
+        self._counters = Counters(uc, registers, program, self._clock, setup.hz)
+        self._waits = Waits(uc, registers, memory, self._devices, names, self._counters)
         self._watches: dict[int, int] = {}
         """Of each block that has run, the core's reasons to see it again."""
         self._progress: Callable[[int], None] = lambda done: None
@@ -307,7 +309,8 @@ class BareMetal:
         elif not core and not self._serve():
             name = self._target.exceptions.get(number, f"exception {number}")
             pc = self._pc() - self._target.exception_skew
-            raise self._names.ending(f"raised {name}, which nothing here handles", pc)
+            if not self._counters.finish_trapped(pc):
+                raise self._names.ending(f"raised {name}, which nothing here handles", pc)
 
     def _serve(self) -> bool:
         """Serves a semihosting call, and returns whether the guest has made one."""

@@ -1,7 +1,6 @@
 """Finds what a device would have to say to end a guest's wait, by trying values on the guest."""
 
 from collections.abc import Iterable
-from contextlib import suppress
 from typing import Any
 
 import unicorn
@@ -50,7 +49,8 @@ def way_out(uc: Any, start: int, devices: Devices, constants: Iterable[int]) -> 
         return None
 
     found: dict[int, int] = {}
-    with suppress(UcError):  # After some errors, unicorn cannot safely run again.
+    known: set[int] = set()
+    try:
         known = trial(found)[0]
         for _ in range(_MOST_HINTS):
             polled = list(devices.polled.items())
@@ -60,4 +60,7 @@ def way_out(uc: Any, start: int, devices: Devices, constants: Iterable[int]) -> 
             if reads < _STILL_POLLING or len(blocks - known) > _MOST_HINTS:
                 break
             known |= blocks
+    except UcError:  # After some errors, unicorn cannot safely run again.
+        if known and reached - known:  # The guest had left its wait, as by returning to us.
+            return dict(devices.values.items() - given.items())
     return found

@@ -8,9 +8,12 @@ reads from a few devices is taken as a wait.
 import re
 from typing import Any, NamedTuple
 
+from unicorn import riscv_const as riscv
+
 from tracer.adapters.unicorn import Registers
 from tracer.architectures import Instruction
 from tracer.emulators.bare_metal.cortex_m import Core
+from tracer.emulators.bare_metal.counters import Counters
 from tracer.emulators.bare_metal.devices import Devices
 from tracer.emulators.bare_metal.memory import Memory
 from tracer.emulators.bare_metal.names import Names
@@ -22,6 +25,7 @@ _PATIENCE = 1 << 20
 """How many polls in a row are taken as a wait that cannot end."""
 _LONG_WAIT = 1 << 13
 """How many polls in a row are worth telling of, if the run then ends badly or at its limit."""
+_RISCV_MIE = 1 << 3
 _MOST_HALTS = 1 << 14
 _IDLE_LOOP = 200
 """The most instructions between two halts that are taken as doing nothing."""
@@ -46,8 +50,15 @@ class Waits:
     core: Core | None = None
 
     def __init__(
-        self, uc: Any, registers: Registers, memory: Memory, devices: Devices, names: Names
+        self,
+        uc: Any,
+        registers: Registers,
+        memory: Memory,
+        devices: Devices,
+        names: Names,
+        counters: Counters,
     ) -> None:
+        self._counters = counters
         self._uc, self._context, self._registers = uc, uc.context_save(), registers
         self._memory, self._devices, self._names = memory, devices, names
         self.spins: set[int] = set()
@@ -135,7 +146,8 @@ class Waits:
 
     def _footprint(self) -> tuple[int, int]:
         checksum = self._memory.checksum(self._registers.read(self._registers.sp))
-        return checksum, self.exchanges + (self.core.timer_reads if self.core else 0)
+        timer_reads = self.core.timer_reads if self.core else self._counters.uses
+        return checksum, self.exchanges + timer_reads
 
     def _judge_loop(self, pc: int, loop: _Round) -> Exception:
         """A loop with no way out in its code is how firmware ends. One with a test is stuck."""
@@ -145,8 +157,16 @@ class Waits:
             return self._endless("waits for an interrupt" if halts else "waits for ever", pc)
         if self._devices.reads > loop.device_reads:
             return DeviceWait()
-        wait = "for an interrupt that cannot come" if halts else "in a loop that nothing can end"
+        expects = halts or self._has_enabled_interrupts()
+        wait = "for an interrupt that cannot come" if expects else "in a loop that nothing can end"
         return self._names.ending(f"is stuck waiting {wait}", pc)
+
+    def _has_enabled_interrupts(self) -> bool:
+        """Tells of a RISC-V, whose kernels wait for their timer in a plain loop."""
+        read = self._registers.read
+        return self._registers.architecture.name.startswith("riscv") and bool(
+            read(riscv.UC_RISCV_REG_MSTATUS) & _RISCV_MIE and read(riscv.UC_RISCV_REG_MIE)
+        )
 
     def _endless(self, cause: str, pc: int) -> Ending:
         if self.core and self.core.handler:
