@@ -203,3 +203,42 @@ def size(node):
 print(size(parse(WORDS)))
 """
 """It has a stack of named things and a recursive walk, but no guest calls."""
+
+TREE_WALKER = r"""
+import ast, collections, json
+CALLS = collections.Counter()
+class Token:
+    def __init__(self, spelling): self.spelling = spelling
+class Function:
+    def __init__(self, node):
+        self.name, self.body = Token(node.name), node.body
+        self.parameters = [each.arg for each in node.args.args]
+FUNCTIONS = {}
+def block(nodes, scope):
+    return [evaluate(node, scope) for node in nodes][-1]
+def call_function(node, scope):
+    function = FUNCTIONS[node.func.id]
+    CALLS[function.name.spelling] += 1
+    inner = dict(zip(function.parameters, [evaluate(each, scope) for each in node.args]))
+    return block(function.body, inner)
+def call_procedure(node, scope):
+    procedure = FUNCTIONS[node.func.id]
+    CALLS[procedure.name.spelling] += 1
+    inner = dict(zip(procedure.parameters, [evaluate(each, scope) for each in node.args]))
+    block(procedure.body, inner)
+def evaluate(node, scope):
+    match node:
+        case ast.FunctionDef(): FUNCTIONS[node.name] = Function(node)
+        case ast.Expr(ast.Call() as call): call_procedure(call, scope)
+        case ast.Call(): return call_function(node, scope)
+        case ast.Return() | ast.Assign(): return evaluate(node.value, scope)
+        case ast.BinOp(): return evaluate(node.left, scope) + evaluate(node.right, scope)
+        case ast.Name(): return scope[node.id]
+        case ast.Constant(): return node.value
+        case ast.For():
+            for _ in range(evaluate(node.iter, scope)):
+                block(node.body, scope)
+block(ast.parse(open("guest").read()).body, {})
+print(json.dumps(CALLS))
+"""
+"""It has a function in hand before it evaluates the arguments, and calls procedures elsewhere."""

@@ -186,6 +186,17 @@ call(Closure(second, "init"))
     assert calls() == {"boxed": 1, "bound": 3, "<anonymous line 7>": 3, "init": 3, "init #2": 1}
 
 
+def test_a_name_and_a_line_are_found_in_a_token_and_a_position():
+    source = """
+from types import SimpleNamespace as Node
+def call(method): pass
+call(Node(declaration=Node(name=Node(kind=3, spelling="move"), pos=Node(row=7, col=1))))
+"""
+    command("run --dispatch vm:call=method", source)
+    (spot,) = formats.hot_spots(formats.load("p.guestprof"))
+    assert (spot.location.method, spot.location.line) == ("move", 7)
+
+
 def test_a_function_that_was_loaded_before_is_recorded_under_all_its_names():
     source = "import random, math\nrandom.gauss(0, 1); math.sqrt(2)"  # random has its own `_sqrt`.
     assert command("run --trace math:sqrt", source).status == 0
@@ -248,3 +259,23 @@ run("guest", 0)
 """
     status, _, err = command("detect", source)
     assert status == 2 and "too few calls" in err
+
+
+HEAVY = "def heavy():\n for i in 900: x = 1 + 2 + 3\n return 1\ndef same(n): return n + 0\n"
+
+
+def test_detect_leaves_a_call_in_the_arguments_to_the_caller():
+    Path("guest").write_text(HEAVY + "x = same(heavy())\n" * 2)
+    status, _, err = command("detect", shapes.TREE_WALKER)
+    assert status == 0, err
+    assert calls() == {"heavy": 2, "same": 2}
+    assert {caller for caller, _ in callers()} == {"<top level>"}
+
+
+def test_detect_finds_both_the_functions_and_the_procedures():
+    show = "def show(n):\n for i in 200: x = same(n + 1)\n"
+    Path("guest").write_text(HEAVY + show + "show(heavy())\n" * 3)
+    status, _, err = command("detect", shapes.TREE_WALKER)
+    assert status == 0, err
+    assert calls() == {"heavy": 3, "show": 3, "same": 600}
+    assert callers() == {("<top level>", "heavy"), ("<top level>", "show"), ("show", "same")}

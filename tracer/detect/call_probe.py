@@ -5,7 +5,9 @@ own function is the innermost, and each call starts at its function's first node
 """
 
 from collections import Counter, defaultdict, deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from itertools import chain, combinations, islice, product
 from threading import get_ident
 from typing import Any, NamedTuple
 
@@ -18,6 +20,7 @@ from tracer.runner import Hook, Target
 
 _ENTER, _TAIL_CALL, _LEAVE, _NODE = range(4)
 _MOST_EVENTS, _LARGEST_TREE, _FEWEST_CALLS = 100_000, 20_000, 30
+_MOST_MIXES = 24
 
 Event = tuple[int, int, Target, Any]
 """This is its number, its kind, its probe, and the function or the node."""
@@ -31,6 +34,17 @@ class Routine(NamedTuple):
     roots: frozenset[int]
     is_native: bool
     """Its body is Python code."""
+
+
+class Fit(NamedTuple):
+    """What the nodes showed of some call sites."""
+
+    right: int
+    strays: int
+    misfits: int
+    """This counts the nodes and the calls that were tolerated, such as arguments in the callee."""
+    lines: set[int]
+    call_lines: set[tuple[int, str]]
 
 
 class CallProbes:
@@ -96,38 +110,82 @@ class CallJudge:
         return bool(self._nodes)
 
     def best(self, notes: list[str]) -> Finding | None:
-        """Where no one place makes all calls, it tries the methods of one name together."""
+        """Where no one place makes all calls, it tries the methods of one name together, and then
+        places that each call their own kind of routine, such as functions and procedures."""
         sites = [site for site in self._plan.calls if self._called(site.target)]
         by_name = defaultdict(list)
         for site in (site for site in sites if not site.target.place):
             by_name[site.target.qualname.rpartition(".")[2], site.target.key].append(site)
         sites.sort(key=lambda s: (len(self._events[s.target]), bool(s.target.place), -s.share))
-        for group in [[site] for site in sites] + [g for g in by_name.values() if len(g) > 1]:
+        groups = [[site] for site in sites] + [g for g in by_name.values() if len(g) > 1]
+        for group in chain(groups, islice(self._mixes(sites), _MOST_MIXES)):
             try:
-                return self._with_nodes(group) if self._nodes else self._without_nodes(group)
+                if not self._nodes:
+                    return self._without_nodes(group)
+                return self._with_nodes(*self._tightest(group, sites))
             except Rejected as cause:
                 notes.append(f"{group[0].target.key} at {group[0].target}: {cause}")
         return None
 
-    def _with_nodes(self, sites: Sequence[CallSite]) -> Finding:
-        events = sorted([*self._nodes, *(e for s in sites for e in self._events[s.target])])
-        stack: list[list[Any]] = [[None, None, None]]  # Each has a routine, its first node, a line.
+    def _mixes(self, sites: Sequence[CallSite]) -> Iterator[list[CallSite]]:
+        """Yields sites that share no routine, and each of which is right about its own."""
+        kinds = defaultdict[frozenset[frozenset[int]], list[CallSite]](list)
+        for site in sites if self._nodes else ():
+            if trees := frozenset(each.nodes for each in self._called(site.target) if each.nodes):
+                kinds[trees].append(site)
+        fitting: dict[frozenset[frozenset[int]], list[CallSite]] = {}
+        for mix in chain(combinations(kinds, 2), combinations(kinds, 3)):
+            if all(a.isdisjoint(b) for a, b in combinations(mix, 2)):
+                for kind in set(mix) - fitting.keys():
+                    own, fitting[kind] = frozenset[int]().union(*kind), []
+                    nodes = [event for event in self._nodes if id(event[3]) in own]
+                    for site in kinds[kind]:
+                        with suppress(Rejected):
+                            self._fit([site], nodes)
+                            fitting[kind].append(site)
+                # The last statements are the likeliest to come after the arguments.
+                yield from map(list, product(*(fitting[kind][::-1][:3] for kind in mix)))
+
+    def _tightest(
+        self, group: list[CallSite], sites: Sequence[CallSite]
+    ) -> tuple[list[CallSite], Fit]:
+        """Moves each site to the statement of its function that leaves the fewest misfits."""
+        fit = self._fit(group, self._nodes)
+        for at, site in enumerate(group):
+            for other in sites:
+                is_rival = other.target._replace(place=site.target.place) == site.target
+                if fit.misfits and is_rival and other not in group:
+                    with suppress(Rejected):
+                        moved = [*group[:at], other, *group[at + 1 :]]
+                        if (theirs := self._fit(moved, self._nodes)).misfits < fit.misfits:
+                            group, fit = moved, theirs
+        return group, fit
+
+    def _fit(self, sites: Sequence[CallSite], nodes: Sequence[Event]) -> Fit:
+        events = sorted([*nodes, *(e for s in sites for e in self._events[s.target])])
+        # Each has a routine, its first node, a line, and whether another's node came before that.
+        stack: list[list[Any]] = [[None, None, None, False]]
         starts = defaultdict[frozenset[int], Counter[Any]](Counter)
         inside, strays, call_lines, lines = set(), Counter[int](), set(), {}
-        right = restarts = wrong = 0
+        right = restarts = wrong = early = 0
         for number, kind, probe, thing in events:
-            routine, first, line = top = stack[-1]
+            routine, first, line, has_foreign = top = stack[-1]
             if kind != _NODE:
+                if kind == _ENTER and has_foreign and not first and self._routines[id(thing)]:
+                    raise Rejected("the calls in a call's arguments would be its callees")
                 if kind != _ENTER and len(stack) > 1 and stack.pop() and routine and routine.nodes:
                     starts[routine.nodes][first] += 1
                 if kind != _LEAVE:
-                    stack.append([callee := self._routines[id(thing)], None, None])
+                    stack.append([callee := self._routines[id(thing)], None, None, False])
                     if callee and callee.nodes and line:
                         call_lines.add((line, callee.name))
                 continue
             if (node := id(thing)) not in lines:
                 lines[node] = line_of(thing)
             top[2] = lines[node] or line
+            if routine and not first and node not in routine.nodes:
+                early += 1
+                top[3] = bool(routine.nodes) and not routine.is_native
             if routine and node in routine.nodes:
                 right += 1
                 inside.add(node)
@@ -135,7 +193,7 @@ class CallJudge:
                 top[1] = first or (probe, node)
             elif self._owned.get(node, number) < number:  # A resolver may visit it earlier.
                 strays[node] += node not in self._roots
-                if (wrong := wrong + (node not in self._roots)) > len(self._nodes) / 100:
+                if (wrong := wrong + (node not in self._roots)) > len(nodes) / 100:
                     break
             elif (
                 node not in self._owned
@@ -144,7 +202,6 @@ class CallJudge:
                 and type(thing) in self._node_types
             ):
                 strays[0] += 1
-        calls = [routine for site in sites for routine in self._called(site.target)]
         never_inside = (+strays).keys() - inside - {0}
         if not right or strays.total() > 0.01 * right or len(never_inside) > 0.02 * len(inside):
             raise Rejected("the guest's code runs outside the calls of its own function")
@@ -152,13 +209,20 @@ class CallJudge:
             raise Rejected("it misses calls, such as tail calls")
         if any(max(each.values()) < 0.9 * each.total() for each in starts.values()):
             raise Rejected("it is reached more than once in a call")
-        flags = _dispatch_flags(sites)
+        odd = sum(each.total() - max(each.values()) for each in starts.values())
+        known = set(filter(None, lines.values()))
+        return Fit(right, strays.total(), strays.total() + early + odd, known, call_lines)
+
+    def _with_nodes(self, sites: Sequence[CallSite], seen: Fit) -> Finding:
+        calls = [routine for site in sites for routine in self._called(site.target)]
+        flags, nodes = _dispatch_flags(sites), seen.right + seen.strays
+        makers = " and ".join(flags[1::2])
         evidence = [
-            f"{flags[1]} made {len(calls):,} calls, and each started at its function's first node",
-            f"{right:,} of {right + strays.total():,} nodes ran in a call of their own function",
+            f"{makers} made {len(calls):,} calls, and each started at its function's first node",
+            f"{seen.right:,} of {nodes:,} nodes ran in a call of their own function",
             names_evidence((each.name for each in calls if each.nodes), self._text),
         ]
-        if fit := self._text.file_of(set(filter(None, lines.values())), call_lines):
+        if fit := self._text.file_of(seen.lines, seen.call_lines):
             flags += (
                 part for each in self._covering(True) for part in flag("--locate", _whole(each))
             )

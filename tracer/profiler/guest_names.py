@@ -13,9 +13,12 @@ from typing import Any
 from formats import FrameLocation
 
 _NAMES = "co_qualname", "co_name", "name", "__name__", "_name", "func_name", "identifier", "ident"
-_TEXTS = "lexeme", "name", "value", "text", "content", "literal", "id"
+_TEXTS = "lexeme", "name", "value", "text", "content", "literal", "id", "string"
 _FILES = "co_filename", "filename", "file"
-_LINES = "co_firstlineno", "firstlineno", "lineno", "line", "line_number", "line_no", "start_line"
+_LINES = (
+    *("co_firstlineno", "firstlineno", "lineno", "line", "line_number", "line_no", "start_line"),
+    "row",
+)
 _DEFINITIONS = (
     *("declaration", "decl", "definition", "node", "function", "func", "fn", "proto", "prototype"),
     *("code", "f_code", "__code__", "chunk", "body", "body_node", "block", "ast", "exp", "expr"),
@@ -78,7 +81,8 @@ class GuestNames:
 def own_name(routine: object) -> str | None:
     for part in _parts(routine):
         for attribute in _NAMES:
-            name = text_of(getattr(part, attribute, None))
+            held = getattr(part, attribute, None)
+            name = text_of(held) or _only_word(held)
             if name and not _NO_NAME.fullmatch(name):
                 return name
     return _first(routine, str, ("lexeme",)) or None
@@ -117,6 +121,14 @@ def attributes(thing: object) -> Iterator[tuple[str, Any]]:
                 if type(slot) is MemberDescriptorType:
                     with suppress(AttributeError):  # The slot may be empty.
                         yield name, slot.__get__(thing)
+
+
+def _only_word(token: object) -> str | None:
+    """A token's text may be under any attribute. It is known if the token has no other string."""
+    if isinstance(token, _SCALARS):
+        return None
+    texts = [value for _, value in attributes(token) if type(value) is str]
+    return texts[0] if len(texts) == 1 and texts[0].isidentifier() else None
 
 
 def _parts(routine: object) -> Iterator[object]:
