@@ -242,3 +242,22 @@ block(ast.parse(open("guest").read()).body, {})
 print(json.dumps(CALLS))
 """
 """It has a function in hand before it evaluates the arguments, and calls procedures elsewhere."""
+
+STREAM = f"""{RETURN_ADDRESSES.partition("def run")[0]}
+import io
+class Vm:
+    def __init__(self): self.code, self.returns = io.StringIO("." * len(memory)), []
+    def run(self):
+        while self.code.tell() != 3:
+            self.statement = self.code.tell()
+            op = self.code.read(1) and memory[self.statement]
+            if op == "ret":
+                self.code.seek(self.returns.pop())
+            elif op in starts:
+                CALLS[f"{{starts[op]:#06x}}"] += 1
+                self.returns.append(self.code.tell())
+                self.code.seek(starts[op])
+Vm().run()
+print(json.dumps(CALLS))
+"""
+"""Its program counter is inside a stream, and its copy is a step behind at the loop's start."""

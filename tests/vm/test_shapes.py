@@ -279,3 +279,9 @@ def test_detect_finds_both_the_functions_and_the_procedures():
     assert status == 0, err
     assert calls() == {"heavy": 3, "show": 3, "same": 600}
     assert callers() == {("<top level>", "heavy"), ("<top level>", "show"), ("show", "same")}
+
+
+def test_detect_follows_a_vm_that_reads_its_code_from_a_stream():
+    status, out, err = command("detect", shapes.STREAM)
+    assert status == 0, err
+    assert calls() == json.loads(out)

@@ -13,7 +13,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cache
-from itertools import islice
+from itertools import islice, pairwise
 from pathlib import Path
 from random import Random
 from types import CodeType, FrameType
@@ -229,6 +229,9 @@ class Survey:
                     place = MAIN_LOOP if loop is main_loop(node) else loop.lineno
                     target = _target(seen, FOLLOW, "", place)
                     yield StepSite(target, weight / total, stacks[:18], values, _twins(seen, loop))
+                    if line := _after_fetch(loop, numbers):
+                        target = _target(seen, FOLLOW, "", line)
+                        yield StepSite(target, weight / total, stacks[:18], values, [])
         if not has_loop and seen.weight > 0.03 * total and _is_plain(seen.code):
             target = _target(seen, FOLLOW, "", START)
             if _is_called_in_loop(seen, self._seen):
@@ -321,6 +324,24 @@ def _call_sites(seen: _Seen, name: str, is_parameter: bool) -> Iterator[CallSite
         for each in simple:
             if reads.intersection(range(each.lineno, (each.end_lineno or 0) + 1)):
                 yield CallSite(_target(seen, DISPATCH, name, each.lineno), 0, has_loop, rebinds)
+
+
+def _after_fetch(loop: Loop, numbers: Sequence[str]) -> int | None:
+    """Returns the line after the one at which each turn of the loop asks where it is.
+
+    A VM that reads its code from a stream has only that copy of its program counter, which is one
+    step behind at the loop's start.
+    """
+    for each, following in pairwise(_unconditional(loop.body)):
+        match each:
+            case ast.Assign([counter], ast.Call(args=[])) if ast.unparse(counter) in numbers:
+                return None if isinstance(following, Loop) else following.lineno
+    return None
+
+
+def _unconditional(body: list[ast.stmt]) -> Iterator[ast.stmt]:
+    for each in body:
+        yield from _unconditional(each.body) if isinstance(each, ast.Try | ast.With) else [each]
 
 
 def _twins(seen: _Seen, loop: Loop) -> list[Target]:
