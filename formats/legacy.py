@@ -10,7 +10,6 @@ import sys
 from typing import Any
 
 from formats import model, views
-from formats.capture import from_own_bytes, write
 from formats.model import SiteRow, Snapshot, Source, ThreadTree
 
 for _layer, _modules in (
@@ -21,12 +20,16 @@ for _layer, _modules in (
 
 
 def _reduce(snapshot: Snapshot) -> tuple[Any, ...]:
+    from formats.capture import write  # Each format is imported on its first use.
+
     write(snapshot, stream := io.BytesIO())
     return snapshot_from_capture, (stream.getvalue(),)
 
 
 def snapshot_from_capture(data: bytes) -> Snapshot:
     """Pickles name this function, so it must keep its place."""
+    from formats.capture import from_own_bytes
+
     return from_own_bytes(data)
 
 
@@ -40,6 +43,10 @@ def _set_tree(self: ThreadTree, state: dict[str, Any]) -> None:
     ThreadTree.__init__(self, **state, sites=sites)
 
 
+def _set_timeline(self: model.Timeline, state: dict[str, Any]) -> None:
+    model.Timeline.__init__(self, **state)
+
+
 def _set_video_frames(self: model.VideoFrames, state: dict[str, Any]) -> None:
     model.VideoFrames.__init__(self, **state)
 
@@ -47,4 +54,5 @@ def _set_video_frames(self: model.VideoFrames, state: dict[str, Any]) -> None:
 copyreg.pickle(Snapshot, _reduce)
 Snapshot.__setstate__ = _set_snapshot  # type: ignore[attr-defined]
 ThreadTree.__setstate__ = _set_tree  # type: ignore[attr-defined]
+model.Timeline.__setstate__ = _set_timeline  # type: ignore[attr-defined]
 model.VideoFrames.__setstate__ = _set_video_frames  # type: ignore[attr-defined]

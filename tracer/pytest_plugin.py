@@ -12,7 +12,7 @@ import pytest
 import formats
 from formats import Snapshot
 from formats.model import VideoFrames, failure, total_time, working
-from formats.text import ChangeTable, SiteReport
+from formats.text import CallReport, ChangeTable, SiteReport
 from formats.views import Comparison, matching, weighed_lines
 from tracer.profiler import Profiler
 
@@ -52,12 +52,15 @@ class Checks:
         *,
         total: int | None = None,
         worst_call: int | None = None,
+        counter: str | None = None,
     ) -> None:
         """The routines that match, with their callees, take at most this in all, or in one call."""
         __tracebackhide__ = True
         if total is None and worst_call is None:
             raise TypeError("give total or worst_call")
-        snapshot = self._sound(profile)
+        if counter is not None and worst_call is not None:
+            raise TypeError("a counter is not kept for single calls, so give total")
+        snapshot = self._sound(profile, counter)
         part, wanted = formats.focus(snapshot, routine), matching(snapshot, [routine])
         spent = sum(
             f.total_time for tree in part.threads for f in tree.frames if f.location in wanted
@@ -102,10 +105,11 @@ class Checks:
         *,
         percent: float = 0,
         focus: str | None = None,
+        counter: str | None = None,
     ) -> None:
         """The total has grown by at most `percent` since --guestprof-update stored it."""
         __tracebackhide__ = True
-        snapshot, test = self._sound(profile), self._test
+        snapshot, test = self._sound(profile, counter), self._test
         self._baselines += 1
         name = name or (str(self._baselines) if self._baselines > 1 else "")
         stem = _file_name("-".join(filter(None, (test.nodeid.partition("::")[2], name))))
@@ -125,13 +129,51 @@ class Checks:
             self._fail([*lines, "", "If that is intended, run pytest --guestprof-update"], snapshot)
         return None
 
-    def _sound(self, profile: Profiler | Snapshot) -> Snapshot:
+    def assert_stack(
+        self,
+        profile: Profiler | Snapshot,
+        budget: int | None = None,
+        thread: str | None = None,
+        *,
+        bytes: int | None = None,
+        frames: int | None = None,
+    ) -> None:
+        """No stack, or none of this thread, gets deeper than so many bytes or frames.
+
+        `budget` is in bytes where the guest has a stack pointer, and otherwise in frames.
+        """
+        __tracebackhide__ = True
+        if budget is None and bytes is None and frames is None:
+            raise TypeError("give a budget, bytes or frames")
+        snapshot = self._sound(profile)
+        peaks = formats.stack_peaks(
+            snapshot if thread is None else formats.only_thread(snapshot, thread)
+        )
+        if not peaks:
+            self._fail(["no call was recorded"], snapshot)
+        in_bytes = any(peak.bytes is not None for peak in peaks)
+        budgets = [
+            ("bytes", bytes),
+            ("frames", frames),
+            ("bytes" if in_bytes else "frames", budget),
+        ]
+        for unit, most in ((unit, most) for unit, most in budgets if most is not None):
+            measured = [peak for peak in peaks if unit == "frames" or peak.bytes is not None]
+            for peak in measured or peaks:
+                if (depth := getattr(peak, unit)) is None or depth > most:
+                    took = "an unknown number of" if depth is None else f"{depth:,}"
+                    line = (
+                        f"the stack of {peak.thread} held {took} {unit}, for a budget of {most:,}"
+                    )
+                    self._fail([line, *CallReport(snapshot).stacks([peak], 1)], snapshot)
+
+    def _sound(self, profile: Profiler | Snapshot, counter: str | None = None) -> Snapshot:
         """A run that broke did less work than it should, and so would pass any budget."""
         __tracebackhide__ = True
         snapshot = profile.snapshot() if isinstance(profile, Profiler) else profile
         if cause := failure(snapshot.notices, snapshot.notice_examples):
             self._fail([cause], snapshot)
-        return snapshot
+        return snapshot if counter is None else formats.by_counter(snapshot, counter)
 
     def _over(
         self, what: str, spent: int, budget: int, whole: Snapshot, part: Snapshot
@@ -170,7 +212,9 @@ def _where(part: Snapshot) -> list[str]:
 
 def _store(snapshot: Snapshot, path: Path) -> None:
     """The same figures give the same bytes, so that version control sees no change."""
-    timeless = attrs.evolve(snapshot, started_ms=0, taken_ms=0, timeline=None, sources={})
+    timeless = attrs.evolve(
+        snapshot, started_ms=0, taken_ms=0, timeline=None, sources={}, symbol_files=()
+    )
     path.parent.mkdir(parents=True, exist_ok=True)
     formats.save(timeless, path)
 

@@ -11,12 +11,12 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import chain
 from typing import IO, NamedTuple
 
-from formats.model import Column, FormatError, Source
+from formats.model import Column, FormatError, Source, SymbolFile
 
 MAGIC = b"\x89GUESTPF"
 VERSION = 3
 STORED, LZ4, ZSTANDARD = range(3)
-FIGURES = (b"FIGS", b"SFIG")
+FIGURES = (b"FIGS", b"SFIG", b"CFIG", b"CSIT", b"LFIG")
 """The kinds of chunk that a later FULL makes needless."""
 
 _VERSION = struct.Struct("<H")
@@ -60,10 +60,11 @@ class ChunkWriter:
         self._lasting, self._figures = array("q"), array("q")
         self._latest: dict[bytes, int] = {}
         self._sources: Mapping[str, Source] = {}
+        self._symbol_files: tuple[SymbolFile, ...] = ()
         put(MAGIC + _VERSION.pack(VERSION))
 
     def write(self, kind: bytes, data: bytes) -> None:
-        if kind in (b"TAIL", b"STAT", b"SRCS"):
+        if kind in (b"TAIL", b"STAT", b"SRCS", b"SYMS"):
             self._latest[kind] = self.offset
         elif kind == b"FULL":
             del self._figures[:]
@@ -79,7 +80,10 @@ class ChunkWriter:
         self._put(header + _check(self.offset, header) + stored)
         self.offset += _HEAD_SIZE + len(stored)
 
-    def sources(self, sources: Mapping[str, Source]) -> None:
+    def sources(self, sources: Mapping[str, Source], symbols: tuple[SymbolFile, ...]) -> None:
+        if symbols != self._symbol_files:
+            self._symbol_files = symbols
+            self.write(b"SYMS", pack_json(symbols))
         if sources != self._sources:
             self._sources = sources
             self.write(b"SRCS", pack_json(dict(sources)))

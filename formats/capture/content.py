@@ -1,18 +1,18 @@
 """Builds a snapshot from a capture's chunks, and checks all that later code relies on."""
 
-import json
-import struct
 import sys
 from array import array
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from operator import iadd, le, lt, sub
+from collections import Counter
+from collections.abc import Callable, Sequence
+from itertools import starmap
+from operator import le, lt, sub
 from typing import Any
 
 import attrs
 
+from formats.capture.checks import expect, natural, parsing, typed, unpack_json
 from formats.capture.chunks import VERSION, Chunk, unpack_columns
+from formats.capture.details import Details
 from formats.model import (
     NO_TIME,
     ROOT,
@@ -23,10 +23,10 @@ from formats.model import (
     FrameLocation,
     Limits,
     Marker,
-    Site,
-    SiteKey,
     Snapshot,
     Source,
+    Span,
+    SymbolFile,
     ThreadTree,
     Timeline,
     VideoFrames,
@@ -34,10 +34,8 @@ from formats.model import (
     build_trees,
     count_of,
     scatter,
-    summed,
+    with_extras,
 )
-
-_MALFORMED = (ValueError, TypeError, LookupError, OverflowError, RecursionError, struct.error)
 
 
 class Content:
@@ -65,9 +63,9 @@ class Content:
         self._dropped_work: DroppedWork | None = None
         self._trees: list[ThreadTree] = []
         self._frames = self._roots = 0
-        self._sites: list[Site] = []
-        self._site_keys: list[tuple[int, SiteKey]] = []
-        self._site_figures: dict[int, tuple[int, int, int, int]] = {}
+        self._inlined_names: set[int] = set()
+        self._inlined_rows: list[int] = []
+        self._details = Details(self._names, self._limits)
         self._takers: dict[bytes, Callable[[bytes], object]] = {
             b"HEAD": self._head,
             b"NAME": self._name,
@@ -80,17 +78,17 @@ class Content:
             b"SEAL": self._seal,
         }
         if version == 1:
-            self._takers[b"NOTE"] = lambda data: self._note(notices=self._json(data))
+            self._takers[b"NOTE"] = lambda data: self._note(notices=unpack_json(data))
         else:
             self._takers |= {b"FIGS": self._figures, b"STAT": self._stat, b"SRCS": self._sources}
-            self._takers |= {b"SITE": self._site, b"SKEY": self._site_key, b"SFIG": self._site_row}
+            self._takers |= self._details.takers | {b"SYMS": self._symbol_files}
             self._takers |= dict.fromkeys((b"BLKS", b"FULL", b"INDX"), len)
 
     def take(self, chunk: Chunk, data: bytes) -> None:
         with parsing(chunk):
-            _expect(chunk.kind in self._takers, "this guestprof knows no such kind of chunk")
+            expect(chunk.kind in self._takers, "this guestprof knows no such kind of chunk")
             in_place = (chunk.kind == b"HEAD") == (self.heading is None) and not self.sealed
-            _expect(in_place, "out of place")
+            expect(in_place, "out of place")
             self._takers[chunk.kind](data)
 
     def snapshot(self, stored: Sequence[bytes] | None = None) -> Snapshot:
@@ -99,10 +97,12 @@ class Content:
         if not self.heading or not (self.sealed or has_trees or self._has_timeline or self.state):
             raise FormatError("the file was cut short before it held a profile")
         timeline, trees, notices = None, tuple(self._trees), Counter(self.heading.notices)
+        inlined = self._inlined(self._stack_names)
         if self._has_timeline and (self.sealed or self._roots or not has_trees):
             kept = (*self._blocks, *self.tail) if stored is None else stored
             locations = tuple(map(self._names.__getitem__, self._stack_names))
-            timeline = Timeline(self.parents[:], locations, kept, tuple(self._markers))
+            markers = tuple(self._markers)
+            timeline = Timeline(self.parents[:], locations, kept, markers, frozenset(inlined))
             notices |= Counter(timeline_dropped=timeline.dropped)
         if has_trees and (timeline or self._roots) and self._roots != len(trees):
             raise FormatError("its stacks and its trees have different threads")
@@ -110,9 +110,13 @@ class Content:
             if not has_trees and self._version == 1 and timeline:
                 trees = timeline.trees()
             elif not has_trees:
-                trees = build_trees(
-                    self.parents, self._names, Figures(*self.figures), self._stack_names
-                )
+                figures, extras = Figures(*self.figures), self._details.extras(inlined)
+                trees = build_trees(self.parents, self._names, figures, self._stack_names, extras)
+            elif extras := self._details.extras(self._inlined_rows):
+                trees = with_extras(trees, range(self._frames), extras)
+            trees = self._details.with_sites(trees)
+        except LookupError:
+            raise FormatError("a figure is of a frame, a counter or a line that it lacks") from None
         except OverflowError:
             raise FormatError("its times add up to more than 64 bits hold") from None
         if not self.sealed:
@@ -121,7 +125,8 @@ class Content:
         dropped = self._dropped_work
         return attrs.evolve(
             self.heading,
-            threads=self._with_sites(trees),
+            threads=trees,
+            counters=tuple(sorted(set(self._details.counters))),
             notices=dict(sorted(notices.items())),
             timeline=timeline,
             video_frames=VideoFrames(numbers[0], starts, ends, idle, dropped) if numbers else None,
@@ -134,40 +139,32 @@ class Content:
         if new := len(self.parents) - len(columns[0]):
             for index, unknown in enumerate((0, 0, 0, NO_TIME, NO_TIME)):
                 more = array("q", [unknown]) * new
-                columns[index] = iadd(columns[index], more) if columns[index] else more
+                if columns[index]:
+                    columns[index] += more
+                else:  # This saves a copy.
+                    columns[index] = more
         return columns
 
     def location(self, stack: int) -> FrameLocation:
         return self._names[self._stack_names[stack]]
 
-    def _with_sites(self, trees: Sequence[ThreadTree]) -> tuple[ThreadTree, ...]:
-        rows = defaultdict(list)
-        for index, hits, time, lineless in self._site_figures.values():
-            thread, key = self._site_keys[index]
-            rows[thread].append((key, hits, time, lineless))
-        return tuple(
-            attrs.evolve(tree, sites=summed(rows[thread])) if thread in rows else tree
-            for thread, tree in enumerate(trees)
-        )
-
-    def _json(self, data: bytes) -> Any:
-        return json.loads(data.decode("utf-8", "surrogatepass"))
-
     def _head(self, data: bytes) -> None:
-        head = self._json(data)
+        head = unpack_json(data)
         rate = head["ticks_per_second"]
-        _expect(rate is None or 0 < rate < float("inf"), "a clock's rate must be above 0")
-        self._has_timeline = _typed(head["timeline"], bool)
+        expect(rate is None or 0 < rate < float("inf"), "a clock's rate must be above 0")
+        self._has_timeline = typed(head["timeline"], bool)
         self.heading = Snapshot(
             threads=(),
             ticks_per_second=rate,
-            unit=_typed(head["unit"], str),
-            started_ms=_typed(head["started_ms"], int),
-            sampled=_typed(head["sampled"], bool),
+            unit=typed(head["unit"], str),
+            started_ms=typed(head["started_ms"], int),
+            sampled=typed(head["sampled"], bool),
         )
 
     def _name(self, data: bytes) -> None:
-        for class_name, method, signature, file, line, address, bank in self._json(data):
+        for class_name, method, signature, file, line, address, bank, *more in unpack_json(data):
+            if more == [True]:
+                self._inlined_names.add(len(self._names))
             self._names.append(
                 FrameLocation(
                     class_name, method, signature, file=file, line=line, address=address, bank=bank
@@ -175,8 +172,13 @@ class Content:
             )
         self._limits.check("nodes", len(self._names))
 
+    def _inlined(self, names: Sequence[int], first: int = 0) -> list[int]:
+        """Returns the rows that have the name of inlined code, counted from `first`."""
+        marked = self._inlined_names
+        return [row for row, name in enumerate(names, first) if name in marked] if marked else []
+
     def _named(self, numbers: Sequence[int]) -> list[FrameLocation]:
-        _expect(min(numbers, default=0) >= 0, "a name's number is negative")
+        expect(min(numbers, default=0) >= 0, "a name's number is negative")
         return [self._names[number] for number in numbers]
 
     def _stacks(self, data: bytes) -> None:
@@ -185,8 +187,8 @@ class Content:
         parents, numbers = unpack_columns(data, 2)
         if self._checks:
             in_order = all(map(lt, parents, range(first, first + len(parents))))
-            _expect(in_order and min(parents) >= ROOT, "a stack comes before its parent")
-            _expect(min(numbers) >= 0 and max(numbers) < len(self._names), "a stack has no name")
+            expect(in_order and min(parents) >= ROOT, "a stack comes before its parent")
+            expect(min(numbers) >= 0 and max(numbers) < len(self._names), "a stack has no name")
         self.parents += parents
         self._roots += count_of(parents, ROOT)
         self._limits.check("threads", self._roots)
@@ -197,7 +199,7 @@ class Content:
         if self._checks:
             calls, selves, sleeps, shortest, longest = columns
             fits = min(*map(min, (stacks, calls, sleeps))) >= 0 and all(map(le, sleeps, selves))
-            _expect(fits and min(min(shortest), min(longest)) >= NO_TIME, "a figure is negative")
+            expect(fits and min(min(shortest), min(longest)) >= NO_TIME, "a figure is negative")
         for column, values in zip(self.figures, columns, strict=True):
             scatter(column, stacks, values)
 
@@ -220,74 +222,54 @@ class Content:
             head = blocks.header(data, offset)
             block = data[offset : offset + head.size]
             self._limits.check("nodes", head.events)
-            _expect(head.events > 0, "a block is empty")
-            _expect(
-                1 <= head.time_planes <= 8 and 1 <= head.word_planes <= 4, "a block is too wide"
-            )
-            _expect(len(block) == head.size and head.first >= next_event, "a block is misplaced")
+            expect(head.events > 0, "a block is empty")
+            expect(1 <= head.time_planes <= 8 and 1 <= head.word_planes <= 4, "a block is too wide")
+            expect(len(block) == head.size and head.first >= next_event, "a block is misplaced")
             if self._checks:
                 last_stack = max(blocks.words(block)) >> blocks.FLAG_BITS
-                _expect(last_stack < len(self.parents), "an event has no stack")
+                expect(last_stack < len(self.parents), "an event has no stack")
             found.append(block)
             offset, next_event = offset + head.size, head.first + head.events
         return found
 
-    def _site(self, data: bytes) -> None:
-        for line, file, address, bank, instruction in self._json(data):
-            site = Site(line, file=file, address=address, bank=bank, instruction=instruction)
-            self._sites.append(site)
-        self._limits.check("nodes", len(self._sites))
-
-    def _site_key(self, data: bytes) -> None:
-        self._limits.check("nodes", len(self._site_keys) + len(data) // 32)
-        for thread, routine, site, callee in zip(*unpack_columns(data, 4), strict=True):
-            _expect(min(thread, routine, site, callee + 1) >= 0, "a number is negative")
-            key = (
-                self._names[routine],
-                self._sites[site],
-                None if callee < 0 else self._names[callee],
-            )
-            self._site_keys.append((thread, key))
-
-    def _site_row(self, data: bytes) -> None:
-        keys, hits, times, lineless = columns = unpack_columns(data, 4)
-        fits = min(map(min, columns)) >= 0 and max(keys) < len(self._site_keys)
-        _expect(fits, "a figure is negative, or of no site")
-        self._site_figures.update(
-            zip(keys, zip(keys, hits, times, lineless, strict=True), strict=True)
-        )
-
     def _mark(self, data: bytes) -> None:
-        self._markers += (Marker(_typed(n, str), _typed(t, int)) for n, t in self._json(data))
+        self._markers += (Marker(typed(n, str), typed(t, int)) for n, t in unpack_json(data))
         self._limits.check("nodes", len(self._markers))
 
     def _vsync(self, data: bytes) -> None:
         self._limits.check("nodes", len(self.video[0]) + len(data) // 32)
         _, starts, ends, idle = columns = unpack_columns(data, 4)
         fits = min(idle) >= 0 and all(map(le, idle, map(sub, ends, starts)))
-        _expect(fits, "a video frame is shorter than its idle time")
+        expect(fits, "a video frame is shorter than its idle time")
         for kept, more in zip(self.video, columns, strict=True):
             kept += more
 
     def _stat(self, data: bytes) -> None:
-        state = self.state = dict(self._json(data))
+        state = self.state = dict(unpack_json(data))
         duration = state["duration"]
-        _expect(duration is None or _typed(duration, int) >= 0, "its duration is negative")
-        examples = {k: _typed(text, str)[:200] for k, text in dict(state["examples"]).items()}
+        expect(duration is None or typed(duration, int) >= 0, "its duration is negative")
+        examples = {k: typed(text, str)[:200] for k, text in dict(state["examples"]).items()}
         if dropped := state.get("dropped_work"):
-            self._dropped_work = DroppedWork(*(_typed(each, int) for each in dropped))
-        steps = _typed(state["counts_steps"], bool)
+            self._dropped_work = DroppedWork(*(typed(each, int) for each in dropped))
+        steps = typed(state["counts_steps"], bool)
+        self._details.take_state(state)
+        self._amend(spans=tuple(starmap(_span, state.get("spans", ()))))
         self._note(
             state["notices"], duration=duration, notice_examples=examples, counts_steps=steps
         )
 
     def _note(self, notices: Any, **more: Any) -> None:
-        counts = {_typed(key, str): _typed(count, int) for key, count in dict(notices).items()}
+        counts = {typed(key, str): typed(count, int) for key, count in dict(notices).items()}
         self._amend(notices=counts, **more)
 
     def _sources(self, data: bytes) -> None:
-        found = dict(self._json(data)).items()
-        self._amend(sources={f: Source(_typed(p, str), _typed(d, str)) for f, (p, d) in found})
+        found = dict(unpack_json(data)).items()
+        self._amend(sources={f: Source(typed(p, str), typed(d, str)) for f, (p, d) in found})
+
+    def _symbol_files(self, data: bytes) -> None:
+        rows = unpack_json(data)
+        files = (SymbolFile(typed(p, str), typed(d, str), typed(n, int)) for p, d, n in rows)
+        self._amend(symbol_files=tuple(files))
 
     def _amend(self, **fields: Any) -> None:
         assert self.heading
@@ -301,34 +283,20 @@ class Content:
         numbers, depths, *figures = unpack_columns(memoryview(data)[8:], 9)
         if depths:
             steps = map(sub, depths, [0, *depths])
-            _expect(min(depths) >= 1 and max(steps) <= 1, "a frame has no parent")
+            expect(min(depths) >= 1 and max(steps) <= 1, "a frame has no parent")
             floors = (0, 0, 0, 0, 0, NO_TIME, NO_TIME)
-            _expect(all(map(le, floors, map(min, figures))), "a count or a time is negative")
+            expect(all(map(le, floors, map(min, figures))), "a count or a time is negative")
+        self._inlined_rows += self._inlined(numbers, self._frames - len(numbers))
         self._trees.append(ThreadTree(name.method, tuple(self._named(numbers)), depths, *figures))
 
     def _seal(self, data: bytes) -> None:
         taken = (
-            self._json(data)["taken_ms"] if self._version == 1 else unpack_columns(data, 2)[1][0]
+            unpack_json(data)["taken_ms"] if self._version == 1 else unpack_columns(data, 2)[1][0]
         )
-        self._amend(taken_ms=_typed(taken, int))
+        self._amend(taken_ms=typed(taken, int))
         self.sealed = True
 
 
-@contextmanager
-def parsing(chunk: Chunk) -> Iterator[None]:
-    try:
-        yield
-    except _MALFORMED as error:
-        cause = str(error) if isinstance(error, FormatError) else "its content is malformed"
-        raise FormatError(f"the {chunk.kind!r:.20} chunk at byte {chunk.offset}: {cause}") from None
-
-
-def _expect(condition: bool, otherwise: str) -> None:
-    if not condition:
-        raise FormatError(otherwise)
-
-
-def _typed(value: Any, kind: type) -> Any:
-    _expect(type(value) is kind, f"{value!r:.40} is not of type {kind.__name__}")
-    _expect(kind is not int or abs(value) < 1 << 63, "a number is over 64 bits")
-    return value
+def _span(name: str, *figures: int) -> Span:
+    count, total, least, most = map(natural, figures)
+    return Span(typed(name, str), count, total, *((least, most) if count else (None, None)))

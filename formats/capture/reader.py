@@ -8,6 +8,7 @@ from contextlib import ExitStack, suppress
 from io import BufferedReader
 from typing import IO
 
+from formats.capture.checks import parsing
 from formats.capture.chunks import (
     FIGURES,
     SEAL_SIZE,
@@ -16,7 +17,7 @@ from formats.capture.chunks import (
     pack_columns,
     unpack_columns,
 )
-from formats.capture.content import Content, parsing
+from formats.capture.content import Content
 from formats.capture.stored import StoredBlocks
 from formats.model import FormatError, Limits, Snapshot, epoch_ms
 

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any
 
+from formats.capture.checks import parsing
 from formats.capture.chunks import Chunk, ChunkFile, unpack_columns
-from formats.capture.content import Content, parsing
+from formats.capture.content import Content
 from formats.model import FormatError, Limits, blocks, error_context
 
 

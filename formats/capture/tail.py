@@ -5,8 +5,9 @@ from itertools import compress, islice
 from operator import sub
 from typing import IO, NamedTuple
 
+from formats.capture.checks import parsing
 from formats.capture.chunks import FIRST_CHUNK, Chunk, ChunkFile, unpack_columns
-from formats.capture.content import Content, parsing
+from formats.capture.content import Content
 from formats.capture.reader import needed
 from formats.model import IDLE, ROOT, FormatError, FrameLocation, Limits, Numbering, Snapshot
 

@@ -2,13 +2,16 @@
 
 import re
 from collections.abc import Iterator
-from typing import BinaryIO
+from typing import BinaryIO, TypeAlias
 
-from formats.model import FrameLocation, Snapshot, distinct_names, word
-from formats.views import NOBODY, Edge, Line, call_graph, figures_by_line
+from formats.model import FrameLocation, Snapshot, distinct_names, numbered, total_time, word
+from formats.views import NOBODY, Line, by_counter, call_graph, figures_by_line
 
 _ROOT = FrameLocation("", "<root>")
 """Calls every top-level frame. A routine's inclusive cost is the sum of the calls into it."""
+
+_Costs: TypeAlias = dict[tuple[Line | None, int | None], list[int]]
+"""By a line and a callee or None, the calls and then each event."""
 
 
 def write(snapshot: Snapshot, stream: BinaryIO) -> None:
@@ -16,17 +19,22 @@ def write(snapshot: Snapshot, stream: BinaryIO) -> None:
 
 
 def _lines(snapshot: Snapshot) -> Iterator[str]:
-    locations, edges = call_graph(snapshot)
-    locations.append(_ROOT)
+    locations = [*numbered(tree.locations for tree in snapshot.threads)[0], _ROOT]
     assert locations[NOBODY] is _ROOT
-    selves = [0] * len(locations)
-    callees: list[list[tuple[int, Edge]]] = [[] for _ in locations]
-    for (caller, callee), edge in edges.items():
-        selves[callee] += edge.self_time
-        callees[caller].append((callee, edge))
-    event = re.sub("[^A-Za-z0-9]", "", snapshot.unit) or "ticks"
+    measures = [snapshot, *(by_counter(snapshot, name) for name in snapshot.counters)]
+    costs: list[_Costs] = [{} for _ in locations]
+    for event, measure in enumerate(measures):
+        for routine, where, callee, calls, amount in _costs(measure, locations):
+            figures = costs[routine].setdefault((where, callee), [0] * (1 + len(measures)))
+            figures[0] += 0 if event else calls
+            figures[1 + event] += amount
+    events: list[str] = []
+    for measure in measures:
+        name = re.sub("[^A-Za-z0-9]", "", measure.unit) or "ticks"
+        events.append(name + str(len(events)) * (name in events))
     yield "# callgrind format\nversion: 1\ncreator: guestprof\npositions: line\n"
-    yield f"events: {event}\nsummary: {sum(selves)}\n"
+    yield f"events: {' '.join(events)}\n"
+    yield f"summary: {' '.join(str(total_time(measure)) for measure in measures)}\n"
 
     names = distinct_names(locations, word)
     homes = _homes(snapshot)
@@ -36,26 +44,35 @@ def _lines(snapshot: Snapshot) -> Iterator[str]:
     files = [word(file or "???") for file, _ in starts]
     lines = [max(line or 0, 0) for _, line in starts]
     name_id, file_id = _Ids(), _Ids()
-    by_line = figures_by_line(snapshot.threads)
     for routine, line in enumerate(lines):
-        location, file = locations[routine], files[routine]
+        file = files[routine]
         yield f"\nfl={file_id(file)}\nfn={name_id(names[routine])}\n"
         current = file
-        parts: list[tuple[Line | None, int, int, int | None]] = [
-            (where, 0, time, None)
-            for where, _, time in _split(by_line.get((location, None)), 0, selves[routine])
-        ]
-        for callee, edge in callees[routine]:
-            known = by_line.get((location, locations[callee]))
-            parts += [(*part, callee) for part in _split(known, edge.calls, edge.outer_time)]
-        for where, calls, time, called in parts:
+        for (where, called), (calls, *amounts) in costs[routine].items():
             there, number = (word(where[0] or "???"), max(where[1], 0)) if where else (file, line)
             if there != current:
                 yield f"{'fe' if there == file else 'fi'}={file_id(current := there)}\n"
             if called is not None:  # With no calls, the cost would be taken as the caller's own.
                 yield f"cfi={file_id(files[called])}\ncfn={name_id(names[called])}\n"
                 yield f"calls={calls or 1} {lines[called]}\n"
-            yield f"{number} {time}\n"
+            yield f"{number} {' '.join(map(str, amounts))}\n"
+
+
+def _costs(
+    snapshot: Snapshot, locations: list[FrameLocation]
+) -> Iterator[tuple[int, Line | None, int | None, int, int]]:
+    """Yields a routine, a line, a callee or None, the calls and the time. Own costs come first."""
+    edges, by_line = call_graph(snapshot).edges, figures_by_line(snapshot.threads)
+    selves = [0] * len(locations)
+    for (_, callee), edge in edges.items():
+        selves[callee] += edge.self_time
+    for routine, location in enumerate(locations):
+        for where, _, time in _split(by_line.get((location, None)), 0, selves[routine]):
+            yield routine, where, None, 0, time
+    for (caller, callee), edge in edges.items():
+        known = by_line.get((locations[caller], locations[callee]))
+        for where, calls, time in _split(known, edge.calls, edge.outer_time):
+            yield caller, where, callee, calls, time
 
 
 def _homes(snapshot: Snapshot) -> dict[FrameLocation, tuple[str, int]]:

@@ -125,7 +125,10 @@ class _Profile:
         return libraries
 
     def _tables(self, libraries: dict[str, list[int]]) -> Json:
-        """A routine has the same row in the tables of functions and of frames."""
+        """A routine has the same row in the tables of functions and of frames.
+
+        Inlined code has later frames, with the address and the symbol of the routine around it.
+        """
         locations, string = self._chart.locations, self._string
         names = [string(name) for name in distinct_names(locations)]
         resources, addresses = [-1] * len(locations), [-1] * len(locations)
@@ -142,6 +145,8 @@ class _Profile:
         source_of: dict[str | None, int] = {file: row for row, file in enumerate(files)}
         sources, lines = [source_of.get(at.file) for at in locations], [at.line for at in locations]
         prefixes = [None if parent == ROOT else parent for parent in self._chart.parents]
+        frames, frame_of = self._frames()
+        functions, holders, depths = zip(*frames, strict=True) if frames else ((), (), ())
         return {
             "sources": _table({"filename": list(map(string, files))}, uuid=None),
             "resourceTable": _table(
@@ -160,19 +165,33 @@ class _Profile:
             ),
             "frameTable": _table(
                 {
-                    "func": list(range(len(locations))),
-                    "address": addresses,
-                    "nativeSymbol": symbol_of,
-                    "category": list(map(_category, locations)),
-                    "line": lines,
+                    "func": functions,
+                    "address": [addresses[holder] for holder in holders],
+                    "nativeSymbol": [symbol_of[holder] for holder in holders],
+                    "category": [_category(locations[holder]) for holder in holders],
+                    "line": [lines[function] for function in functions],
+                    "inlineDepth": depths,
                 },
                 subcategory=0,
-                inlineDepth=0,
                 innerWindowID=None,
                 column=None,
             ),
-            "stackTable": _table({"frame": self._chart.routines, "prefix": prefixes}),
+            "stackTable": _table({"frame": frame_of, "prefix": prefixes}),
         }
+
+    def _frames(self) -> tuple[list[tuple[int, int, int]], list[int]]:
+        """Returns each frame's function, the routine around it and its depth in that, and then
+        the frame of each stack."""
+        chart = self._chart
+        frames = [(routine, routine, 0) for routine in range(len(chart.locations))]
+        frame_of, rows = list(chart.routines), dict[tuple[int, int, int], int]()
+        for stack in sorted(chart.inlined):
+            if (parent := chart.parents[stack]) != ROOT:
+                _, holder, depth = frames[frame_of[parent]]
+                frame = chart.routines[stack], holder, depth + 1
+                frame_of[stack] = rows.setdefault(frame, len(frames))
+                frames += [frame] * (frame_of[stack] == len(frames))
+        return frames, frame_of
 
     def _thread(self, index: int, lane: Lane) -> Json:
         return {

@@ -2,12 +2,14 @@
 
 import warnings
 from array import array
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence, Set
 from itertools import accumulate, compress
 from typing import Self
 
 import attrs
 
+from formats.exports.inlined_slices import spread_inlined
 from formats.model import (
     DEEPER,
     NANOSECONDS,
@@ -42,6 +44,13 @@ class Lane:
     called: Column = attrs.field(factory=_column)
     """1 where the slice begins with a call, so that two calls in a row are not drawn as one."""
 
+    def lacks(self, stacks: Iterable[int], times: Iterable[int]) -> list[tuple[int, int]]:
+        """Returns those of `stacks` that have less than their time here, with the difference."""
+        missing = Counter(dict(zip(stacks, times, strict=True)))
+        for stack, start, end in zip(self.stacks, self.starts, self.ends, strict=True):
+            missing[stack] -= end - start
+        return list((+missing).items())
+
     def prepend(self, rows: Sequence[tuple[int, int]], end: int) -> None:
         """Lays out each stack for its time, so that the last of them finishes at `end`."""
         lengths = [time for _, time in rows]
@@ -60,6 +69,8 @@ class FlameChart:
     routines: Sequence[int]
     """For each stack, the index of its leaf in `locations`."""
     lanes: list[Lane]
+    inlined: Set[int] = frozenset()
+    """The stacks whose leaf is inlined code."""
     markers: Sequence[Marker] = ()
     video_frames: Sequence[VideoFrame] = ()
     start: int = 0
@@ -84,9 +95,10 @@ class FlameChart:
     def _laid_out(cls, snapshot: Snapshot) -> Self:
         locations, numbers = numbered(tree.locations for tree in snapshot.threads)
         parents: list[int] = []
-        lanes = []
+        lanes, inlined = [], set[int]()
         for tree in snapshot.threads:
             base, times = len(parents), array("q", accumulate(tree.self_times, initial=0))
+            inlined.update(base + row for row in tree.extras.inlined)
             parents += [ROOT if parent < 0 else parent + base for parent in tree.parents]
             stacks, called = array("q", range(base, len(parents))), array("q", [1])
             lanes.append(Lane(tree.name, stacks, times[:-1], times[1:], called * len(stacks)))
@@ -95,6 +107,7 @@ class FlameChart:
             parents=parents,
             routines=[routine for column in numbers for routine in column],
             lanes=lanes,
+            inlined=inlined,
             end=max((lane.ends[-1] for lane in lanes if lane.ends), default=0),
         )
 
@@ -105,7 +118,10 @@ class FlameChart:
         renumbered = [count - 1 if frame else ROOT for frame, count in counts]
         locations, (routines,) = numbered([list(compress(timeline.locations, is_frame))])
         lanes = [Lane(name) for name in timeline.thread_names]
-        for thread, stack, start, end, called, _ in timeline.slices():
+        has_inlined = any(tree.extras.inlined for tree in snapshot.threads)
+        for thread, stack, start, end, called, _ in (
+            spread_inlined(snapshot, timeline) if has_inlined else timeline.slices()
+        ):
             lane = lanes[thread]
             lane.stacks.append(renumbered[stack])
             lane.starts.append(start)
@@ -115,8 +131,11 @@ class FlameChart:
         if timeline.dropped:
             first = min((lane.starts[0] for lane in lanes if lane.starts), default=0)
             markers = (Marker("Calls before this are summed, and not in order", first), *markers)
-            for lane, missing in zip(lanes, _missing_times(snapshot, timeline), strict=True):
-                lane.prepend([(renumbered[stack], time) for stack, time in missing], first)
+            trees = zip(snapshot.threads, timeline.stacks_of(snapshot.threads), strict=True)
+            for lane, (tree, stacks) in zip(lanes, trees, strict=True):
+                lane.prepend(
+                    lane.lacks(map(renumbered.__getitem__, stacks), tree.self_times), first
+                )
         frames = snapshot.video_frames.rows() if snapshot.video_frames else []
         times = [marker.time for marker in markers]
         times += [time for lane in lanes if lane.ends for time in (lane.starts[0], lane.ends[-1])]
@@ -130,6 +149,7 @@ class FlameChart:
             parents=[renumbered[parent] for parent in compress(timeline.parents, is_frame)],
             routines=routines,
             lanes=lanes,
+            inlined={renumbered[stack] for stack in timeline.inlined},
             markers=markers,
             video_frames=frames,
             start=start,
@@ -182,20 +202,3 @@ class FlameChart:
                 yield now, opened
             now = end - origin
         yield from [(now, CLOSE)] * (len(open_stacks) - 1)
-
-
-def _missing_times(snapshot: Snapshot, timeline: Timeline) -> Iterator[list[tuple[int, int]]]:
-    """Yields each thread's stacks with the self time that its tree has and the timeline lacks."""
-    shown = [0] * len(timeline.parents)
-    for _, stack, start, end, _, _ in timeline.slices():
-        shown[stack] += end - start
-    nodes = zip(timeline.parents, timeline.locations, strict=True)
-    stack_of = {node: stack for stack, node in enumerate(nodes)}
-    roots = (stack for stack, parent in enumerate(timeline.parents) if parent == ROOT)
-    for root, tree in zip(roots, snapshot.threads, strict=True):
-        path, missing = [root], []
-        for depth, location, time in zip(tree.depths, tree.locations, tree.self_times, strict=True):
-            path[depth:] = [stack := stack_of[path[depth - 1], location]]
-            if time > shown[stack]:
-                missing.append((stack, time - shown[stack]))
-        yield missing

@@ -2,9 +2,10 @@
 
 import gzip
 import io
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from operator import sub
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, TypeAlias
 
 from formats.model import (
     SPELLED_OUT,
@@ -15,9 +16,10 @@ from formats.model import (
     distinct_names,
     numbered,
     printable,
+    without_repeats,
     word,
 )
-from formats.views import Line, figures_by_line, hot_spots, own_calls
+from formats.views import Line, counted_tree, figures_by_line, hot_spots, own_calls
 
 _SAMPLE_TYPE, _SAMPLE, _MAPPING, _LOCATION, _FUNCTION, _STRING, _TIME_NANOS = 1, 2, 3, 4, 5, 6, 9
 _COMMENT = 13
@@ -30,27 +32,32 @@ def write(snapshot: Snapshot, stream: BinaryIO) -> None:
         buffer.writelines(_Profile(snapshot).fields())
 
 
+_Code: TypeAlias = tuple[tuple[int, Line | None], ...]
+"""A location: a routine and the functions that are inlined into it, each at a line or at none."""
+
+
 class _Profile:
-    """A routine has the same id as a location and as a function. Its lines have later ones."""
+    """A routine has the same id as a location and as a function. Other locations come later."""
 
     def __init__(self, snapshot: Snapshot) -> None:
         self._snapshot = snapshot
         self._strings = {"": 0}
-        self._lines: dict[tuple[int, Line], int] = {}
+        self._locations, self._numbers = numbered(tree.locations for tree in snapshot.threads)
+        self._ids: dict[_Code, bytes] = {
+            ((routine, None),): _varint(routine + 1) for routine in range(len(self._locations))
+        }
+        self._plain_ids = list(self._ids.values())
         self._estimated = False
         self._slept = any(tree.self_times != tree.self_cpu_times for tree in snapshot.threads)
 
     def fields(self) -> Iterator[bytes]:
         snapshot, string = self._snapshot, self._string
-        locations, numbers = numbered(tree.locations for tree in snapshot.threads)
         for kind, unit in self._sample_types():
             yield _nested(_SAMPLE_TYPE, _numbers({1: string(kind), 2: string(unit)}))
-        self._ids = [_varint(routine + 1) for routine in range(len(locations))]
-        for tree, routines in zip(snapshot.threads, numbers, strict=True):
-            yield from self._samples(tree, routines)
+        yield from self._all_samples()
         # The id, the end, the file name, and that it has functions, so that none are looked up.
         yield _nested(_MAPPING, _numbers({1: 1, 3: 2**64 - 1, 5: string("guest"), 7: 1}))
-        yield from self._routines(locations)
+        yield from self._routines()
         yield _numbers({_TIME_NANOS: snapshot.started_ms * 10**6})
         for notice in described_notices(snapshot):
             yield _numbers({_COMMENT: string(notice)})
@@ -63,82 +70,118 @@ class _Profile:
         """The last is the one that pprof shows first."""
         snapshot = self._snapshot
         unit = SPELLED_OUT.get(snapshot.unit)
-        return [
+        own = [
             ("hits" if snapshot.sampled else "calls", "count"),
             *[("cpu", unit or "count")] * self._slept,
             ("time", unit) if unit else (snapshot.unit, "count"),
         ]
+        names = without_repeats([*(name for name, _ in own), *snapshot.counters])[len(own) :]
+        return [*((name, "bytes" if name == "bytes" else "count") for name in names), *own]
 
-    def _samples(self, tree: ThreadTree, routines: Sequence[int]) -> Iterator[bytes]:
+    def _all_samples(self) -> Iterator[bytes]:
+        """A sample has either one counter, or else the calls and the times."""
+        snapshot, counters = self._snapshot, len(self._snapshot.counters)
+        for tree, routines in zip(snapshot.threads, self._numbers, strict=True):
+            calls = own_calls(tree, snapshot.sampled)
+            columns = [calls, *[tree.self_cpu_times] * self._slept, tree.self_times]
+            yield from self._samples(tree, routines, columns, counters, 0)
+            for index, name in enumerate(snapshot.counters):
+                if name in tree.extras.counters:
+                    counted = counted_tree(tree, name)
+                    after = counters - index - 1 + len(columns)
+                    yield from self._samples(counted, routines, [counted.self_times], index, after)
+
+    def _samples(
+        self,
+        tree: ThreadTree,
+        routines: Sequence[int],
+        columns: Sequence[Sequence[int]],
+        zeros_before: int,
+        zeros_after: int,
+    ) -> Iterator[bytes]:
+        """The last of `columns` is the tree's self times."""
         label = _nested(3, _numbers({1: self._string("thread"), 2: self._string(tree.name)}))
-        calls = own_calls(tree, self._snapshot.sampled)
-        columns = [calls, *[tree.self_cpu_times] * self._slept, tree.self_times]
-        stacks = [b""] * (max(tree.depths, default=0) + 1)  # The leaf comes first.
-        by_line = figures_by_line([tree])
-        left = {
-            at: {line: each[1] for line, each in lines.items()}
-            for (at, callee), lines in by_line.items()
-            if callee is None
-        }
-        if left:
-            for location, _, self_time, _ in hot_spots(Snapshot(threads=(tree,))):
-                if location in left:
-                    left[location][None] = self_time - sum(left[location].values())  # type: ignore[index]
-        for row, (depth, routine, *values) in enumerate(
-            zip(tree.depths, routines, *columns, strict=True)
-        ):
-            callers = stacks[depth - 1]
-            if by_line and depth > 1:  # A caller has a line if it makes this call from only one.
-                parent = tree.parents[row]
-                lines = list(by_line.get((tree.locations[parent], tree.locations[row]), ()))
-                if len(lines) == 1:
-                    above = callers[len(self._ids[routines[parent]]) :]
-                    callers = self._line_id(routines[parent], lines[0]) + above
-            stacks[depth] = self._ids[routine] + callers
-            parts = [(stacks[depth], values)]
-            if left and values[-1] and (budgets := left.get(tree.locations[row])):
-                self._estimated |= values[-1] < sum(budgets.values())
-                parts = [
-                    (self._line_id(routine, line) + callers, part)
-                    for line, part in _shared_out(values, budgets)
-                ]
-            for stack, part in parts:
-                if any(part):
-                    packed = b"".join(map(_varint, part))
-                    yield _nested(_SAMPLE, _nested(1, stack) + _nested(2, packed) + label)
-
-    def _line_id(self, routine: int, line: Line | None) -> bytes:
-        if line is None:
-            return self._ids[routine]
-        return _varint(
-            self._lines.setdefault((routine, line), len(self._ids) + len(self._lines) + 1)
-        )
-
-    def _routines(self, locations: Sequence[FrameLocation]) -> Iterator[bytes]:
-        names = distinct_names(locations, word)
-        own = [(routine, (at.file, at.line or 0)) for routine, at in enumerate(locations)]
-        functions: dict[tuple[int, str | None], int] = {}
-        for number, (routine, (file, line)) in enumerate([*own, *self._lines], 1):
-            location, function = locations[routine], functions.setdefault((routine, file), number)
-            address = (location.address or 0) if number == routine + 1 else 0
-            source_line = _nested(4, _numbers({1: function, 2: line}))
-            yield _nested(_LOCATION, _numbers({1: number, 2: 1, 3: address}) + source_line)
-            if function == number:
-                # With a system name, field 3, pprof would demangle the name and cut it short.
-                name, path = self._string(names[routine]), self._string(file or "")
-                yield _nested(
-                    _FUNCTION, _numbers({1: number, 2: name, 4: path, 5: location.line or 0})
+        before, after = bytes(zeros_before), bytes(zeros_after)
+        by_line, inlined = figures_by_line([tree]), tree.extras.inlined
+        exact = defaultdict[int, dict[Line | None, int]](dict)
+        for (row, site), time in tree.extras.line_times.items():
+            exact[row][site.file, site.line or 0] = time
+        left = {} if exact else _budgets(tree, by_line)
+        # For each depth: the locations of the real callers, the leaf first, and the inlined ones.
+        paths: list[tuple[bytes, _Code]] = [(b"", ())] * (max(tree.depths, default=0) + 1)
+        rows = zip(tree.depths, tree.parents, routines, *columns, strict=True)
+        for row, (depth, parent, routine, *values) in enumerate(rows):
+            callers, outer = paths[depth - 1]
+            if depth > 1:  # A caller has a line if it makes this call from only one.
+                lines = by_line and by_line.get((tree.locations[parent], tree.locations[row]))
+                line = next(iter(lines)) if lines and len(lines) == 1 else None
+                if row in inlined:
+                    outer = (*outer, (routines[parent], line))
+                else:
+                    callers, outer = self._id(outer, routines[parent], line) + callers, ()
+            paths[depth] = callers, outer
+            parts: Iterable[tuple[Line | None, list[int]]] = [(None, values)]
+            if row in exact:
+                parts = _shared_out(
+                    values, exact[row] | {None: values[-1] - sum(exact[row].values())}
                 )
+            elif left and values[-1] and (budgets := left.get(tree.locations[row])):
+                self._estimated |= values[-1] < sum(budgets.values())
+                parts = _shared_out(values, budgets)
+            for line, part in parts:
+                if any(part):
+                    stack = _nested(1, self._id(outer, routine, line) + callers)
+                    packed = before + b"".join(map(_varint, part)) + after
+                    yield _nested(_SAMPLE, stack + _nested(2, packed) + label)
+
+    def _id(self, outer: _Code, routine: int, line: Line | None) -> bytes:
+        if not outer and line is None:
+            return self._plain_ids[routine]
+        code = (*outer, (routine, line))
+        return self._ids.get(code) or self._ids.setdefault(code, _varint(len(self._ids) + 1))
+
+    def _routines(self) -> Iterator[bytes]:
+        locations = self._locations
+        names = distinct_names(locations, word)
+        functions: dict[tuple[int, str | None], int] = {}
+        for number, code in enumerate(self._ids, 1):
+            address = (locations[number - 1].address or 0) if number <= len(locations) else 0
+            lines = b""
+            for routine, where in reversed(code):
+                file, line = where or (locations[routine].file, locations[routine].line or 0)
+                function = functions.setdefault((routine, file), len(functions) + 1)
+                lines += _nested(4, _numbers({1: function, 2: line}))
+            yield _nested(_LOCATION, _numbers({1: number, 2: 1, 3: address}) + lines)
+        for (routine, file), number in functions.items():
+            # With a system name, field 3, pprof would demangle the name and cut it short.
+            name, path = self._string(names[routine]), self._string(file or "")
+            start = locations[routine].line or 0
+            yield _nested(_FUNCTION, _numbers({1: number, 2: name, 4: path, 5: start}))
 
     def _string(self, text: str) -> int:
         return self._strings.setdefault(printable(text), len(self._strings))
 
 
+def _budgets(
+    tree: ThreadTree, by_line: Mapping[tuple[FrameLocation, Any], Mapping[Line, list[int]]]
+) -> dict[FrameLocation, dict[Line | None, int]]:
+    """Returns the self time at each line of the routines that have any, and at no line."""
+    budgets: dict[FrameLocation, dict[Line | None, int]] = {
+        at: {line: each[1] for line, each in lines.items()}
+        for (at, callee), lines in by_line.items()
+        if callee is None
+    }
+    for location, _, self_time, _ in hot_spots(Snapshot(threads=(tree,))) if budgets else ():
+        if location in budgets:
+            budgets[location][None] = self_time - sum(budgets[location].values())
+    return budgets
+
+
 def _shared_out(values: list[int], budgets: dict[Any, int]) -> Iterator[tuple[Any, list[int]]]:
     """Splits one stack's values among its routine's lines, and takes the time from their budgets.
 
-    Sites are not kept by stack, so each gets a share of what it has left. A stack with under a
-    thousandth of that goes to as few lines as it can, which keeps the file's size in step.
+    Where the budgets are of several stacks, each line gets a share of what it has left. A stack
+    with under a thousandth of that goes to as few lines as it can, which keeps the file small.
     """
     values, remaining = values.copy(), sum(budgets.values())
     is_small = values[-1] * 1000 < remaining
@@ -148,7 +191,8 @@ def _shared_out(values: list[int], budgets: dict[Any, int]) -> Iterator[tuple[An
         time = min(
             budgets[line], values[-1] if is_small else -(-budgets[line] * values[-1] // remaining)
         )
-        part = [0, *(value * time // values[-1] for value in values[1:])]
+        part = [value * time // values[-1] for value in values]
+        part[0] *= len(values) == 1  # Calls belong to no line.
         remaining -= budgets[line]
         budgets[line] -= time
         values = list(map(sub, values, part))

@@ -44,6 +44,7 @@ FORMATS = (
     Format("pprof", "exports.pprof", (".pb.gz",), packed=True),
     Format("callgrind", "exports.callgrind", (".callgrind",)),
     Format("pstats", "exports.pstats", (".pstats",)),
+    Format("lcov", "exports.lcov", (".lcov",)),
     Format("folded", "text.folded", (".folded",), reads=True),
     Format("html", "html", (".html",)),
 )

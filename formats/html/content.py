@@ -39,6 +39,7 @@ from formats.views import (
 
 def content(snapshot: Snapshot, timeline: bool, folders: Sequence[str] | None) -> dict[str, object]:
     events, frames = snapshot.timeline if timeline else None, snapshot.video_frames
+    events = events and events.without_inlined()
     trees = snapshot.threads
     locations, numbers = numbered(
         [*(t.locations for t in trees), events.locations if events else ()]
@@ -118,6 +119,7 @@ def _thread(tree: ThreadTree, routines: list[int]) -> dict[str, object]:
         "idle": tree.idle,
         "routines": routines,
         "depths": tree.depths,
+        "inlined": sorted(tree.extras.inlined),
         "by": by,
         "shortest": tree.min_times if timed else [],
         "longest": tree.max_times if timed else [],

@@ -2,10 +2,11 @@
 
 from formats.model import blocks
 from formats.model.blocks import byte_place
-from formats.model.builder import ROOT, Figures, Nodes, TreeBuilder, build_trees
+from formats.model.builder import ROOT, Figures, Nodes, TreeBuilder, build_trees, with_extras
 from formats.model.columns import count_of, scatter, subtree_sums
 from formats.model.decoding import read_lines, text_decoder
 from formats.model.escaping import encodable, printable, word
+from formats.model.extras import Extras, Span
 from formats.model.limits import FormatError, Limits, error_context
 from formats.model.location import DEEPER, IDLE, OTHER, UNKNOWN, FrameLocation
 from formats.model.names import (
@@ -17,7 +18,15 @@ from formats.model.names import (
 )
 from formats.model.notices import FAILURES, describe, failure
 from formats.model.numbering import Numbering, numbered
-from formats.model.site import Site, SiteKey, SiteRow, summed
+from formats.model.site import (
+    InlinedSite,
+    Site,
+    SiteKey,
+    SiteRow,
+    inlined_rows,
+    site_fields,
+    summed,
+)
 from formats.model.snapshot import (
     Snapshot,
     axis_rate,
@@ -32,12 +41,14 @@ from formats.model.sources import (
     SourceFinder,
     Sources,
     SourceText,
+    SymbolFile,
     confine,
     digest,
+    is_local,
     is_within,
     read_source,
 )
-from formats.model.timeline import DEFAULT_EVENTS, Marker, Timeline
+from formats.model.timeline import DEFAULT_EVENTS, Marker, Slice, Timeline
 from formats.model.tree import NO_TIME, Column, ProfiledFrame, ThreadTree, as_column
 from formats.model.units import FIXED_RATES, NANOSECONDS, SPELLED_OUT, amount, ratio, rescaled
 from formats.model.video import DroppedWork, VideoFrame, VideoFrames
@@ -56,9 +67,11 @@ __all__ = [
     "UNKNOWN",
     "Column",
     "DroppedWork",
+    "Extras",
     "Figures",
     "FormatError",
     "FrameLocation",
+    "InlinedSite",
     "Limits",
     "Marker",
     "Nodes",
@@ -67,11 +80,14 @@ __all__ = [
     "Site",
     "SiteKey",
     "SiteRow",
+    "Slice",
     "Snapshot",
     "Source",
     "SourceFinder",
     "SourceText",
     "Sources",
+    "Span",
+    "SymbolFile",
     "ThreadTree",
     "Timeline",
     "TreeBuilder",
@@ -94,6 +110,8 @@ __all__ = [
     "epoch_ms",
     "error_context",
     "failure",
+    "inlined_rows",
+    "is_local",
     "is_within",
     "numbered",
     "printable",
@@ -104,11 +122,13 @@ __all__ = [
     "repeated",
     "rescaled",
     "scatter",
+    "site_fields",
     "source_place",
     "subtree_sums",
     "summed",
     "text_decoder",
     "total_time",
+    "with_extras",
     "without_repeats",
     "word",
     "working",

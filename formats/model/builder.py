@@ -2,10 +2,14 @@
 
 from array import array
 from collections.abc import Hashable, Iterable, Mapping, Sequence
+from itertools import islice, repeat
 from operator import sub
 from typing import Generic, NamedTuple, TypeVar
 
+import attrs
+
 from formats.model.columns import count_of, gathered, preorder, subtree_sums
+from formats.model.extras import Extras
 from formats.model.location import FrameLocation
 from formats.model.tree import NO_TIME, ThreadTree, as_column
 
@@ -80,6 +84,18 @@ class Nodes(Generic[Key]):
 class TreeBuilder(Nodes[FrameLocation]):
     """What readers, views and samplers fill in."""
 
+    def __init__(self) -> None:
+        super().__init__()
+        self.extras = Extras()
+        self._inlined_index: dict[tuple[int, FrameLocation], int] = {}
+
+    def inlined_child(self, parent: int, location: FrameLocation) -> int:
+        """Does what `child` does, for inlined code. That never shares a node with real calls."""
+        if (parent, location) not in self._inlined_index:
+            self._inlined_index[parent, location] = node = self.append(parent, location)
+            self.extras.inlined.add(node)
+        return self._inlined_index[parent, location]
+
     def root(self, thread_name: str) -> int:
         """A new thread, even if another has this name."""
         return self.append(ROOT, FrameLocation("", thread_name))
@@ -95,7 +111,7 @@ class TreeBuilder(Nodes[FrameLocation]):
         self.add(node, 0, time, time if idle else 0)
 
     def trees(self) -> tuple[ThreadTree, ...]:
-        return build_trees(self.parents, self.locations, self.figures())
+        return build_trees(self.parents, self.locations, self.figures(), extras=self.extras)
 
 
 def build_trees(
@@ -103,6 +119,7 @@ def build_trees(
     locations: Sequence[FrameLocation] | Mapping[int, FrameLocation],
     figures: Figures,
     numbers: Sequence[int] | None = None,
+    extras: Extras | None = None,
 ) -> tuple[ThreadTree, ...]:
     """A tree for each root. Total times are summed from self times; a root's own are ignored.
 
@@ -135,4 +152,17 @@ def build_trees(
             )
         )
         row = end
-    return tuple(trees)
+    return with_extras(trees, order, extras) if extras else tuple(trees)
+
+
+def with_extras(
+    trees: Sequence[ThreadTree], order: Iterable[int], extras: Extras
+) -> tuple[ThreadTree, ...]:
+    """`order` has the node of each tree's root, followed by those of its rows."""
+    nodes, places = iter(order), dict[int, tuple[int, int]]()
+    for number, tree in enumerate(trees):
+        next(nodes)
+        rows = zip(repeat(number), range(len(tree.depths)))
+        places.update(zip(islice(nodes, len(tree.depths)), rows, strict=True))
+    parts = extras.split(places)
+    return tuple(attrs.evolve(tree, extras=parts[number]) for number, tree in enumerate(trees))

@@ -1,6 +1,7 @@
 """What a frame is called."""
 
 from collections.abc import Mapping
+from types import NoneType
 from typing import Any
 
 import attrs
@@ -30,9 +31,9 @@ _FIELD_TYPES: dict[str, Any] = {
     "class_name": str,
     "method": str,
     "signature": str,
-    "file": str | None,
+    "file": (str, NoneType),
 }
-_FIELD_TYPES |= dict.fromkeys(("line", "address", "bank"), int | None)
+_FIELD_TYPES |= dict.fromkeys(("line", "address", "bank"), (int, NoneType))
 
 
 def check_types(thing: object, noun: str, types: Mapping[str, Any]) -> None:

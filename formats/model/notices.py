@@ -21,6 +21,9 @@ MEANINGS = {
     " coroutines, give `resumed` or `position`",
     "sites_folded": "hits and calls of sites past the cap went to their routine's empty site",
     "sites_outside": "hits of sites were skipped, as no call was open",
+    "counts_too_large": "counts were skipped, as their counter would have passed 2**62",
+    "inlined_folded": "tree was too deep or too large for all inlined functions, and the rest"
+    " count as their callers",
     # Timeline and capture
     "timeline_dropped": "events were dropped from the timeline; the call tree has them",
     "markers_dropped": "markers were dropped, as the timeline was off or full",

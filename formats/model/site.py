@@ -1,7 +1,9 @@
 """Places inside a routine: lines, addresses and instructions."""
 
-from collections.abc import Iterable
-from typing import NamedTuple, TypeAlias
+from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
+from types import NoneType
+from typing import Any, NamedTuple, TypeAlias
 
 import attrs
 
@@ -22,8 +24,30 @@ class Site:
         check_types(self, "site", _FIELD_TYPES)
 
 
-_FIELD_TYPES = dict.fromkeys(("line", "address", "bank"), int | None) | dict.fromkeys(
-    ("file", "instruction"), str | None
+@attrs.frozen(cache_hash=True)
+class InlinedSite(Site):
+    """A site of a function that was inlined into `routine`, or the line of a call that was."""
+
+    routine: FrameLocation = attrs.field(kw_only=True)
+
+    @classmethod
+    @lru_cache(1024)
+    def of(cls, site: Site, routine: FrameLocation) -> "InlinedSite":
+        return cls(**site_fields(site), routine=routine)
+
+    def plain(self) -> Site:
+        return Site(**site_fields(self))
+
+
+def site_fields(site: Site) -> dict[str, Any]:
+    """Returns those that every site has."""
+    return {
+        name: getattr(site, name) for name in ("line", "file", "address", "bank", "instruction")
+    }
+
+
+_FIELD_TYPES = dict.fromkeys(("line", "address", "bank"), (int, NoneType)) | dict.fromkeys(
+    ("file", "instruction"), (str, NoneType)
 )
 
 SiteKey: TypeAlias = tuple[FrameLocation, Site, FrameLocation | None]
@@ -52,3 +76,17 @@ def summed(rows: Iterable[tuple[SiteKey, int, int, int]]) -> tuple[SiteRow, ...]
         before = sums.get(key, (0, 0, 0))
         sums[key] = before[0] + hits, before[1] + time, before[2] + lineless
     return tuple(SiteRow(*key, *figures) for key, figures in sums.items() if any(figures))
+
+
+def inlined_rows(row: SiteRow, calls: Sequence[tuple[Site, FrameLocation]]) -> Iterator[SiteRow]:
+    """Moves a row into inlined code, and adds a row for each of the `calls` that lead there.
+
+    Each call is a line and the function that was inlined at it, the outermost first.
+    """
+    functions = [row.location, *(function for _, function in calls)]
+    yield row._replace(location=functions[-1], site=InlinedSite.of(row.site, row.location))
+    for index, (line, function) in enumerate(calls):
+        if functions[index] not in functions[index + 1 :]:
+            yield SiteRow(
+                functions[index], InlinedSite.of(line, row.location), function, 0, row.time
+            )

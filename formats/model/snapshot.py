@@ -5,8 +5,9 @@ from collections.abc import Mapping
 
 import attrs
 
+from formats.model.extras import Span
 from formats.model.notices import describe
-from formats.model.sources import Source
+from formats.model.sources import Source, SymbolFile
 from formats.model.timeline import Timeline
 from formats.model.tree import ThreadTree
 from formats.model.units import FIXED_RATES
@@ -28,6 +29,9 @@ class Snapshot:
     """How often something was folded, dropped or repaired. docs/notices.md lists the keys."""
     timeline: Timeline | None = None
     video_frames: VideoFrames | None = None
+    counters: tuple[str, ...] = ()
+    """The names of what was counted beside time, in alphabetical order."""
+    spans: tuple[Span, ...] = ()
     # The rest tells of the run, and has no part in equality.
     duration: int | None = attrs.field(default=None, eq=False)
     """The ticks that passed while recording, where that is known."""
@@ -35,6 +39,8 @@ class Snapshot:
     """The first case of a notice: a routine or an exception."""
     sources: Mapping[str, Source] = attrs.field(factory=dict, eq=False)
     """By the file's name in the sites."""
+    symbol_files: tuple[SymbolFile, ...] = attrs.field(default=(), eq=False)
+    """Those that named the guest's code. Coverage needs them again, for the code that never ran."""
     counts_steps: bool = attrs.field(default=False, eq=False)
     """Whether hits are steps of the VM, and not the times that a line ran."""
 

@@ -22,6 +22,15 @@ class Source(NamedTuple):
     """Empty if it had several contents."""
 
 
+class SymbolFile(NamedTuple):
+    """A file that named the guest's code, as it was during the run."""
+
+    path: str
+    digest: str
+    offset: int
+    """This was added to its addresses."""
+
+
 def read_source(path: str | Path) -> bytes | None:
     """None for what is missing, too large, or no plain file."""
     with suppress(OSError, ValueError):
@@ -114,11 +123,11 @@ class SourceFinder:
         named = PureWindowsPath(file or "")  # It takes both kinds of slash.
         parts = named.parts[bool(named.anchor) :]
         tails = [Path(at, *parts[start:]) for at in self._folders for start in range(len(parts))]
-        for path in [*tails, Path(file)] if file and _is_local(file) else tails:
+        for path in [*tails, Path(file)] if file and is_local(file) else tails:
             if os.path.isfile(path) and is_within(path, [*self._folders, os.curdir]):
                 yield path
         yield from (at for at in self._folders if not parts or Path(at).name == parts[-1])
-        if recorded and _is_local(recorded.path) and os.path.isfile(recorded.path):
+        if recorded and is_local(recorded.path) and os.path.isfile(recorded.path):
             real = Path(os.path.realpath(recorded.path))
             # A profile gets one guess at each file's checksum, however it spells the path.
             first = self._first_digests.setdefault(str(real), recorded.digest)
@@ -126,6 +135,6 @@ class SourceFinder:
                 yield real
 
 
-def _is_local(path: str) -> bool:
+def is_local(path: str) -> bool:
     """Merely looking at a network path would have Windows log in to the host that it names."""
     return not (os.name == "nt" and PureWindowsPath(path).drive.startswith("\\"))

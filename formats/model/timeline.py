@@ -56,10 +56,14 @@ class Timeline:
     locations: tuple[FrameLocation, ...]
     blocks: Sequence[bytes] = attrs.field(eq=tuple)
     markers: tuple[Marker, ...] = attrs.field(converter=_markers)
+    inlined: frozenset[int] = frozenset()
+    """These stacks end in inlined code. They lead to calls, but their own time is in the slices
+    of the routine that holds them."""
 
     def __reduce__(self) -> tuple[object, ...]:
         """Blocks that are still in their file are read for a pickle."""
-        return Timeline, (self.parents, self.locations, tuple(self.blocks), self.markers)
+        fields = self.parents, self.locations, tuple(self.blocks), self.markers, self.inlined
+        return Timeline, fields
 
     def __repr__(self) -> str:
         return f"<Timeline: {len(self.markers)} markers, {self.dropped} events dropped>"
@@ -94,7 +98,12 @@ class Timeline:
             yield Slice(thread, word >> blocks.FLAG_BITS, start, end, called, asleep)
 
     def trees(self, start: int | None = None, end: int | None = None) -> tuple[ThreadTree, ...]:
-        """The call trees of the time from `start` to `end`. A call counts where it begins."""
+        """The call trees of the time from `start` to `end`. A call counts where it begins.
+
+        They have no inlined frames.
+        """
+        if not self.inlined.isdisjoint(self.parents):
+            return self.without_inlined().trees(start, end)
         count = len(self.parents)
         calls, selves, sleeps = [0] * count, [0] * count, [0] * count
         whole = start is None and end is None
@@ -120,6 +129,38 @@ class Timeline:
             Figures(calls, selves, sleeps, unknown, unknown),
         )
 
+    def without_inlined(self) -> "Timeline":
+        """Returns it with each call directly under the routine whose code made it."""
+        parents = self.parents[:]
+        for stack, parent in enumerate(parents if self.inlined else ()):
+            parents[stack] = parents[parent] if parent in self.inlined else parent
+        return attrs.evolve(self, parents=parents)
+
+    def stacks_of(self, trees: Sequence[ThreadTree]) -> Iterator[list[int]]:
+        """Yields the stack of each row, for each of the snapshot's trees."""
+        roots = (stack for stack, parent in enumerate(self.parents) if parent == ROOT)
+        stack_of = self._index[0]
+        for root, tree in zip(roots, trees, strict=True):
+            stacks = [root] * (len(tree.depths) + 1)  # The spare last slot is the top level's.
+            for row, (parent, location) in enumerate(
+                zip(tree.parents, tree.locations, strict=True)
+            ):
+                stacks[row] = stack_of[stacks[parent], location, row in tree.extras.inlined]
+            yield stacks[:-1]
+
+    @cached_property
+    def _index(self) -> tuple[dict[tuple[int, FrameLocation, bool], int], list[int]]:
+        """The first stack of each call path, by its last step and by each stack of that path.
+
+        Stacks come to share a path when the inlined code that told them apart is folded.
+        """
+        firsts: list[int] = []
+        stack_of: dict[tuple[int, FrameLocation, bool], int] = {}
+        for stack, (parent, location) in enumerate(zip(self.parents, self.locations, strict=True)):
+            key = ROOT if parent == ROOT else firsts[parent], location, stack in self.inlined
+            firsts.append(stack if parent == ROOT else stack_of.setdefault(key, stack))
+        return stack_of, firsts
+
     def spans_within(self, low: int = -_FAR, high: int = _FAR) -> Iterator[_Span]:
         """Those that have a call or some time from `low` up to `high`, cut to that range."""
         for thread, word, start, end in self._spans(low, high):
@@ -144,7 +185,10 @@ class Timeline:
             expected = head.first + head.events
             if isinstance(self.blocks, Stored) and self.blocks.earliest[row] >= high:
                 continue
-            words = blocks.words(block := self.blocks[row])
+            words: Sequence[int] = blocks.words(block := self.blocks[row])
+            if self.inlined:
+                firsts, bits = self._index[1], blocks.FLAG_BITS
+                words = [firsts[word >> bits] << bits | word & (1 << bits) - 1 for word in words]
             threads = {thread_of[word >> blocks.FLAG_BITS] for word in set(words)}
             if all(ran_until.get(thread, -_FAR) >= high for thread in threads):
                 continue

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from array import array
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import compress
 from typing import TYPE_CHECKING, TypeAlias
 
 import attrs
 
+from formats.model.extras import Extras
 from formats.model.location import IDLE, FrameLocation
 from formats.model.site import SiteRow
 
@@ -42,6 +43,9 @@ class ThreadTree:
     min_times: Column
     max_times: Column
     sites: tuple[SiteRow, ...] = attrs.field(default=(), kw_only=True)
+    counter_sites: Mapping[str, tuple[SiteRow, ...]] = attrs.field(factory=dict, kw_only=True)
+    """By a counter's name, rows that have its amounts as their times, and no hits."""
+    extras: Extras = attrs.field(factory=Extras, kw_only=True)
 
     def __repr__(self) -> str:
         return f"<ThreadTree {self.name!r}: {len(self.depths)} frames, total {self.total_time}>"
@@ -69,6 +73,13 @@ class ThreadTree:
     @cached_property
     def total_cpu_time(self) -> int:
         return sum(compress(self.total_cpu_times, map((1).__eq__, self.depths)))
+
+    def with_sites_of(
+        self, other: ThreadTree, change: Callable[[tuple[SiteRow, ...]], tuple[SiteRow, ...]]
+    ) -> ThreadTree:
+        """Returns this tree with the sites of `other` and of its counters, after a change."""
+        changed = {name: new for name, rows in other.counter_sites.items() if (new := change(rows))}
+        return attrs.evolve(self, sites=change(other.sites), counter_sites=changed)
 
     def walk(self) -> Iterator[ProfiledFrame]:
         """Every frame, each before its children."""
@@ -127,6 +138,11 @@ class ProfiledFrame:
     def depth(self) -> int:
         """1 at the top level."""
         return self._tree.depths[self._row]
+
+    @property
+    def inlined(self) -> bool:
+        """Whether the compiler put this code into its caller. It then has time, but no calls."""
+        return self._row in self._tree.extras.inlined
 
     @property
     def calls(self) -> int:

@@ -1,6 +1,7 @@
 """The formats that people read and type: tables, the event script and folded stacks."""
 
 from formats.text import events, folded, printing
+from formats.text.call_report import CallReport
 from formats.text.changes import ChangeTable
 from formats.text.layout import print_lines, wants_colour
 from formats.text.lines import feed_lines
@@ -10,6 +11,7 @@ from formats.text.report import Report
 from formats.text.site_report import SiteReport
 
 __all__ = [
+    "CallReport",
     "ChangeTable",
     "LiveReport",
     "Report",

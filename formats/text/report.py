@@ -8,6 +8,7 @@ import attrs
 from formats.model import (
     NANOSECONDS,
     FrameLocation,
+    Snapshot,
     ThreadTree,
     amount,
     described_notices,
@@ -43,6 +44,7 @@ class Report(Layout):
         yield from self.summary()
         yield from self.call_trees(threshold)
         yield from self.hot_spots(top)
+        yield from self.spans()
         yield from self.notices()
 
     def summary(self) -> Iterator[str]:
@@ -56,6 +58,9 @@ class Report(Layout):
             yield f"Idle {self.with_unit(idle)}, load {share(self._work, self._work + idle)}"
         if (recorded := recorded_share(snapshot)) is not None and not snapshot.sampled:
             yield f"Recorded {recorded:.1%} of the run's {self.with_unit(snapshot.duration or 0)}"
+        if snapshot.counters:
+            totals = (f"{_total(snapshot, name):,} {printable(name)}" for name in snapshot.counters)
+            yield f"Counted {', '.join(totals)}"
         if frames := snapshot.video_frames:
             yield (
                 f"{counted(len(frames), 'video frame')}: min {self.amount(frames.min)},"
@@ -96,7 +101,12 @@ class Report(Layout):
             return
         rows = [
             Row(
-                self._figures(self._work, spot.self_time, spot.total_time, spot.calls),
+                self._figures(
+                    self._work,
+                    spot.self_time,
+                    spot.total_time,
+                    None if spot.inlined else spot.calls,
+                ),
                 self._names[spot.location],
                 heat(spot.self_time, self._work),
             )
@@ -122,6 +132,14 @@ class Report(Layout):
         if rest := self.spots[top:]:
             rows.append(Row([], more(len(rest), "routine"), DIM))
         yield from self.section("Hot spots and their callers", ["self", "%", self._calls], rows)
+
+    def spans(self) -> Iterator[str]:
+        rows = [
+            Row([*map(self._known, (s.min, s.mean, s.max)), f"{s.count:,}"], printable(s.name))
+            for s in self.snapshot.spans
+        ]
+        if rows:
+            yield from self.section("Spans", ["least", "mean", "most", "times"], rows, "span")
 
     def notices(self) -> Iterator[str]:
         if self.snapshot.notices:
@@ -154,20 +172,26 @@ class Report(Layout):
             if isinstance(row, Row):
                 yield row
                 continue
+            calls = None if row in tree.extras.inlined else tree.calls[row]
             yield Row(
-                self._figures(whole, totals[row], tree.self_times[row], tree.calls[row]),
+                self._figures(whole, totals[row], tree.self_times[row], calls),
                 _indent(tree.depths[row]) + self._names[tree.locations[row]],
                 heat(tree.self_times[row], whole),
             )
             queue_children(row + 1, ends[row], tree.depths[row] + 1)
 
     def _figures(
-        self, whole: int, first: int, second: int | None = None, calls: int = 0
+        self, whole: int, first: int, second: int | None = None, calls: int | None = 0
     ) -> list[str]:
+        """`calls` is None for inlined code."""
         figures = [self.amount(first), share(first, whole)]
         if second is None:
             return figures
-        return [*figures, self.amount(second), share(second, whole), f"{calls:,}"]
+        count = "inlined" if calls is None else f"{calls:,}"
+        return [*figures, self.amount(second), share(second, whole), count]
+
+    def _known(self, time: float | None) -> str:
+        return "-" if time is None else self.amount(time)
 
     @cached_property
     def _calls(self) -> str:
@@ -186,6 +210,10 @@ class Report(Layout):
     def _names(self) -> dict[FrameLocation, str]:
         locations, _ = numbered(tree.locations for tree in self._working)
         return dict(zip(locations, distinct_names(locations, printable), strict=True))
+
+
+def _total(snapshot: Snapshot, counter: str) -> int:
+    return sum(sum(tree.extras.counters.get(counter, {}).values()) for tree in snapshot.threads)
 
 
 def _indent(depth: int) -> str:

@@ -15,6 +15,7 @@ from formats.views.by_site import (
 )
 from formats.views.combine import Change, Sum, aligned, diff, merge
 from formats.views.comparison import Comparison, NoSuchPart
+from formats.views.counters import by_counter, counted_tree
 from formats.views.filters import (
     ELSEWHERE,
     focus,
@@ -28,14 +29,19 @@ from formats.views.filters import (
 )
 from formats.views.flat import HotSpot, counted_as, hot_spots, own_calls
 from formats.views.graph import NOBODY, Caller, Edge, call_graph, direct_callers
+from formats.views.inlined import fold_inlined
 from formats.views.listing import Listing, listings, site_label
 from formats.views.reshape import no_deeper, past_depth, relabelled
 from formats.views.reverse import callers
+from formats.views.single_calls import Call, CallSpread, call_spreads
+from formats.views.stack_peaks import StackPeak, stack_peaks
 from formats.views.video_ranges import video_range
 
 __all__ = [
     "ELSEWHERE",
     "NOBODY",
+    "Call",
+    "CallSpread",
     "Caller",
     "Change",
     "Comparison",
@@ -47,16 +53,21 @@ __all__ = [
     "Line",
     "Listing",
     "NoSuchPart",
+    "StackPeak",
     "Sum",
     "aligned",
+    "by_counter",
     "call_graph",
+    "call_spreads",
     "callers",
     "counted_as",
+    "counted_tree",
     "diff",
     "direct_callers",
     "figures_by_line",
     "focus",
     "fold_helpers",
+    "fold_inlined",
     "fold_recursion",
     "has_sites",
     "hits_counted_as",
@@ -76,6 +87,7 @@ __all__ = [
     "rename",
     "site_label",
     "sites",
+    "stack_peaks",
     "video_range",
     "weighed_lines",
 ]

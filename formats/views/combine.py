@@ -12,14 +12,13 @@ from formats.model import (
     NANOSECONDS,
     ROOT,
     FrameLocation,
-    SiteKey,
-    SiteRow,
     Snapshot,
+    Span,
     ThreadTree,
     TreeBuilder,
 )
 from formats.views.flat import hot_spots
-from formats.views.reshape import graft
+from formats.views.reshape import SiteSums, graft
 
 
 class Change(NamedTuple):
@@ -44,7 +43,7 @@ class Sum:
     def __init__(self) -> None:
         self._builder = TreeBuilder()
         self._heading: Snapshot | None = None
-        self._sites = defaultdict[str, dict[SiteKey, list[int]]](dict)
+        self._sites = defaultdict[str, SiteSums](SiteSums)
         self._runs = Counter[bool]()
         """By whether they were sampled."""
 
@@ -55,7 +54,7 @@ class Sum:
         finest, (rescale, scale) = common_clock([before, run])
         if rescale > 1:  # A run in nanoseconds has come after some in microseconds.
             trees = self.snapshot().threads
-            self._builder, self._sites = TreeBuilder(), defaultdict(dict)
+            self._builder, self._sites = TreeBuilder(), defaultdict(SiteSums)
             self._graft(trees, rescale)
         self._graft(run.threads, scale)
         self._runs[run.sampled] += bool(run.threads)
@@ -77,19 +76,16 @@ class Sum:
             else None,
             notice_examples={**run.notice_examples, **before.notice_examples},
             sources=sources,
+            counters=tuple(sorted({*before.counters, *run.counters})),
+            spans=_joined_spans([(before.spans, rescale), (run.spans, scale)]),
+            symbol_files=tuple(dict.fromkeys((*before.symbol_files, *run.symbol_files))),
             counts_steps=before.counts_steps or run.counts_steps,
         )
 
     def snapshot(self) -> Snapshot:
         if self._heading is None:
             raise ValueError("there are no snapshots to merge")
-        threads = tuple(
-            attrs.evolve(
-                tree,
-                sites=tuple(SiteRow(*key, *sums) for key, sums in self._sites[tree.name].items()),
-            )
-            for tree in self._builder.trees()
-        )
+        threads = tuple(self._sites[tree.name].put_in(tree) for tree in self._builder.trees())
         mixed = Counter(calls_and_samples_mixed=self._runs[True] if self._runs[False] else 0)
         notices = dict(Counter(self._heading.notices) + mixed)
         return attrs.evolve(self._heading, threads=threads, notices=notices)
@@ -98,11 +94,25 @@ class Sum:
         builder = self._builder
         for tree in trees:
             graft(builder, builder.child(ROOT, FrameLocation("", tree.name)), tree, scale=scale)
-            for row in tree.sites:
-                sums = self._sites[tree.name].setdefault(row[:3], [0, 0, 0])
-                sums[0] += row.hits
-                sums[1] += row.time * scale
-                sums[2] += row.lineless_time * scale
+            self._sites[tree.name].add(tree, scale)
+
+
+def _joined_spans(runs: Iterable[tuple[Iterable[Span], int]]) -> tuple[Span, ...]:
+    """Each run's spans come with what to multiply their times by."""
+    by_name = defaultdict[str, list[tuple[Span, int]]](list)
+    for spans, scale in runs:
+        for span in spans:
+            by_name[span.name].append((span, scale))
+    return tuple(
+        Span(
+            name,
+            sum(span.count for span, _ in parts),
+            sum(span.total * scale for span, scale in parts),
+            min((span.min * scale for span, scale in parts if span.min is not None), default=None),
+            max((span.max * scale for span, scale in parts if span.max is not None), default=None),
+        )
+        for name, parts in by_name.items()
+    )
 
 
 def diff(before: Snapshot, after: Snapshot) -> list[Change]:

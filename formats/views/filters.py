@@ -3,6 +3,7 @@
 import difflib
 from collections.abc import Container, Iterable
 from fnmatch import fnmatchcase
+from functools import partial
 from typing import Protocol
 
 import attrs
@@ -11,7 +12,9 @@ from formats.model import (
     OTHER,
     ROOT,
     FrameLocation,
+    InlinedSite,
     Site,
+    SiteKey,
     SiteRow,
     Snapshot,
     ThreadTree,
@@ -22,6 +25,8 @@ from formats.model import (
 from formats.views.reshape import (
     Keep,
     Mapper,
+    SiteSums,
+    child_like,
     graft,
     keep_sites,
     relabelled,
@@ -61,8 +66,10 @@ def merge_threads(snapshot: Snapshot, name: str = "All threads") -> Snapshot:
     for tree in snapshot.threads:
         graft(builder, builder.root(tree.name) if tree.idle else root, tree)
     work, *idle = builder.trees()
-    sites = summed((row[:3], *row[3:]) for tree in snapshot.threads for row in tree.sites)
-    return with_threads(snapshot, [attrs.evolve(work, sites=sites), *idle])
+    sites = SiteSums()
+    for tree in snapshot.threads:
+        sites.add(tree)
+    return with_threads(snapshot, [sites.put_in(work), *idle])
 
 
 def prune(snapshot: Snapshot, percent: float) -> Snapshot:
@@ -120,19 +127,20 @@ def fold_helpers(snapshot: Snapshot, *patterns: str) -> Snapshot:
 def fold_recursion(snapshot: Snapshot) -> Snapshot:
     """A call of a routine that is already on the stack goes to the frame that it has there."""
     folded = 0
-    outer_frames: dict[FrameLocation, tuple[int, int]] = {}  # The node, and its rows' end.
+    outer_frames: dict[tuple[FrameLocation, bool], tuple[int, int]] = {}
+    # Each has the node, and the end of its rows.
 
     def map_row(builder: TreeBuilder, tree: ThreadTree, row: int, parent: int) -> tuple[int, Keep]:
         nonlocal folded
         if row == 0:
             outer_frames.clear()
-        location = tree.locations[row]
-        node, end = outer_frames.get(location, (ROOT, 0))
+        key = tree.locations[row], row in tree.extras.inlined
+        node, end = outer_frames.get(key, (ROOT, 0))
         if row < end:
             folded += 1
             return node, _absorbed(snapshot)
-        node = builder.child(parent, location)
-        outer_frames[location] = node, tree.ends[row]
+        node = child_like(builder, parent, *key)
+        outer_frames[key] = node, tree.ends[row]
         return node, Keep.CALLS
 
     result = _reshaped(snapshot, map_row)
@@ -144,7 +152,7 @@ def rename(snapshot: Snapshot, symbols: Names) -> Snapshot:
 
     Each site with an address and no line takes its source line in the same way.
     """
-    trees = (attrs.evolve(tree, sites=_with_lines(tree, symbols)) for tree in snapshot.threads)
+    trees = (tree.with_sites_of(tree, partial(_with_lines, symbols)) for tree in snapshot.threads)
     snapshot = attrs.evolve(snapshot, threads=tuple(trees))
     timeline = snapshot.timeline
     columns = [tree.locations for tree in snapshot.threads]
@@ -169,7 +177,7 @@ def rename(snapshot: Snapshot, symbols: Names) -> Snapshot:
     )
 
 
-def _with_lines(tree: ThreadTree, symbols: Names) -> tuple[SiteRow, ...]:
+def _with_lines(symbols: Names, rows: tuple[SiteRow, ...]) -> tuple[SiteRow, ...]:
     def with_line(site: Site) -> Site:
         if (
             site.line is None
@@ -179,17 +187,17 @@ def _with_lines(tree: ThreadTree, symbols: Names) -> tuple[SiteRow, ...]:
             return attrs.evolve(site, file=found[0], line=found[1])
         return site
 
-    return tuple(row._replace(site=with_line(row.site)) for row in tree.sites)
+    return tuple(row._replace(site=with_line(row.site)) for row in rows)
 
 
 def _with_labels(tree: ThreadTree, labels: dict[FrameLocation, FrameLocation]) -> ThreadTree:
-    rows = (
-        ((labels.get(at, at), site, callee and labels.get(callee, callee)), hits, time, lineless)
-        for at, site, callee, hits, time, lineless in tree.sites
-    )
-    return attrs.evolve(
-        tree, locations=tuple(map(labels.__getitem__, tree.locations)), sites=summed(rows)
-    )
+    def key(at: FrameLocation, site: Site, callee: FrameLocation | None) -> SiteKey:
+        if isinstance(site, InlinedSite):
+            site = attrs.evolve(site, routine=labels.get(site.routine, site.routine))
+        return labels.get(at, at), site, callee and labels.get(callee, callee)
+
+    renamed = attrs.evolve(tree, locations=tuple(map(labels.__getitem__, tree.locations)))
+    return renamed.with_sites_of(tree, lambda rows: summed((key(*r[:3]), *r[3:]) for r in rows))
 
 
 def _leaves(snapshot: Snapshot, helpers: set[FrameLocation]) -> set[FrameLocation]:

@@ -3,10 +3,12 @@
 from collections.abc import Hashable, Iterable
 from typing import NamedTuple
 
-from formats.model import FrameLocation, Snapshot, ThreadTree, numbered
+from formats.model import NO_TIME, FrameLocation, Snapshot, ThreadTree, numbered
+
+_NEVER = 1 << 63
 
 
-class HotSpot(NamedTuple):
+class _Totals(NamedTuple):
     location: FrameLocation
     calls: int
     self_time: int
@@ -14,19 +16,52 @@ class HotSpot(NamedTuple):
     """The time with this routine anywhere on the stack, so recursion counts once."""
 
 
+class HotSpot(_Totals):
+    """It unpacks as its four totals. The other figures are of one call with its callees, and are
+    None where they are not known."""
+
+    min_time: int | None = None
+    mean_time: float | None = None
+    max_time: int | None = None
+    inlined: bool = False
+    """Whether all its frames are inlined."""
+
+
 def hot_spots(snapshot: Snapshot) -> list[HotSpot]:
     """Every routine of all threads, the most self time first."""
     locations, numbers = numbered(tree.locations for tree in snapshot.threads)
-    calls, selves, totals = ([0] * len(locations) for _ in range(3))
+    calls, selves, totals, in_calls, longest = ([0] * len(locations) for _ in range(5))
+    shortest, untimed, called = [_NEVER] * len(locations), set[int](), set[int]()
     for tree, routines in zip(snapshot.threads, numbers, strict=True):
+        inlined = tree.extras.inlined
+        called.update(
+            (r for n, r in enumerate(routines) if n not in inlined) if inlined else routines
+        )
         columns = routines, outermost(tree, routines), tree.calls, tree.self_times, tree.total_times
-        for routine, outer, count, self_time, total in zip(*columns, strict=True):
+        for routine, outer, count, self_time, total, least, most in zip(
+            *columns, tree.min_times, tree.max_times, strict=True
+        ):
             selves[routine] += self_time
             if outer:
                 totals[routine] += total
             if outer or not snapshot.sampled:  # An inner frame is in the same samples.
                 calls[routine] += count
-    rows = map(HotSpot, locations, calls, selves, totals)
+            if count:
+                in_calls[routine] += total
+            if most > longest[routine]:
+                longest[routine] = most
+            elif most == NO_TIME and count:
+                untimed.add(routine)
+            if NO_TIME < least < shortest[routine]:
+                shortest[routine] = least
+    rows = list(map(HotSpot, locations, calls, selves, totals))
+    for routine, row in enumerate(rows):
+        row.inlined = routine not in called
+        if row.calls and not snapshot.sampled:
+            row.mean_time = in_calls[routine] / row.calls
+            if routine not in untimed:
+                row.min_time = None if shortest[routine] == _NEVER else shortest[routine]
+                row.max_time = longest[routine]
     return sorted(rows, key=lambda row: (-row.self_time, -row.total_time))
 
 

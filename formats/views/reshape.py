@@ -1,6 +1,6 @@
 """Rebuilding trees with their frames moved. Every frame's self time lands somewhere."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Container, Mapping, Sequence
 from enum import Enum, auto
 from typing import TypeAlias
@@ -11,11 +11,14 @@ from formats.model import (
     DEEPER,
     NO_TIME,
     FrameLocation,
+    SiteKey,
+    SiteRow,
     Snapshot,
     ThreadTree,
     TreeBuilder,
     summed,
 )
+from formats.views.counters import counted_tree
 from formats.views.flat import hot_spots
 
 
@@ -23,6 +26,8 @@ class Keep(Enum):
     """What a frame brings to the node that it lands in."""
 
     TIME = auto()
+    LINES = auto()
+    """Its time, at the lines that it had."""
     CALLS = auto()
     """Its time and its calls."""
     ALL = auto()
@@ -34,7 +39,11 @@ Mapper: TypeAlias = Callable[[TreeBuilder, ThreadTree, int, int], tuple[int, Kee
 
 
 def unchanged(builder: TreeBuilder, tree: ThreadTree, row: int, parent: int) -> tuple[int, Keep]:
-    return builder.child(parent, tree.locations[row]), Keep.ALL
+    return child_like(builder, parent, tree.locations[row], row in tree.extras.inlined), Keep.ALL
+
+
+def child_like(builder: TreeBuilder, parent: int, location: FrameLocation, inlined: bool) -> int:
+    return builder.inlined_child(parent, location) if inlined else builder.child(parent, location)
 
 
 def graft(
@@ -42,14 +51,24 @@ def graft(
 ) -> None:
     """Adds the frames of `tree` under `root`, with their times multiplied by `scale`."""
     path = [root] * (max(tree.depths, default=0) + 1)
+    nodes, keeps = [], []
     columns = zip(tree.depths, tree.calls, tree.self_times, tree.self_cpu_times, strict=True)
     for row, (depth, calls, self_time, cpu_time) in enumerate(columns):
         node, keep = map_row(builder, tree, row, path[depth - 1])
         path[depth] = node
+        nodes.append(node)
+        keeps.append(keep)
         calls = 0 if keep is Keep.TIME else calls
         builder.add(node, calls, self_time * scale, (self_time - cpu_time) * scale)
         if keep is Keep.ALL and tree.max_times[row] != NO_TIME:
             builder.widen(node, tree.min_times[row] * scale, tree.max_times[row] * scale)
+    builder.extras.add_figures(tree.extras, nodes)
+    for (row, line), time in tree.extras.line_times.items():
+        if (
+            keeps[row] in (Keep.LINES, Keep.ALL)
+            or builder.locations[nodes[row]] == tree.locations[row]
+        ):
+            builder.extras.line_times[nodes[row], line] += time * scale
 
 
 def reshaped(tree: ThreadTree, map_row: Mapper) -> ThreadTree:
@@ -62,8 +81,8 @@ def relabelled(tree: ThreadTree, labels: Mapping[FrameLocation, FrameLocation]) 
     """Siblings that come to share a location are joined."""
 
     def map_row(builder: TreeBuilder, tree: ThreadTree, row: int, parent: int) -> tuple[int, Keep]:
-        location = tree.locations[row]
-        return builder.child(parent, labels.get(location, location)), Keep.ALL
+        location = labels.get(tree.locations[row], tree.locations[row])
+        return child_like(builder, parent, location, row in tree.extras.inlined), Keep.ALL
 
     return reshaped(tree, map_row)
 
@@ -92,15 +111,46 @@ def no_deeper(tree: ThreadTree, levels: int) -> tuple[ThreadTree, int]:
     return reshaped(tree, map_row) if folded else tree, folded
 
 
+class SiteSums:
+    """Adds up the sites of trees, and those of their counters."""
+
+    def __init__(self) -> None:
+        self._sums = defaultdict[str | None, dict[SiteKey, list[int]]](dict)
+        """By a counter's name, or None for time."""
+
+    def add(self, tree: ThreadTree, scale: int = 1) -> None:
+        """`scale` multiplies the times."""
+        for name, rows in ((None, tree.sites), *tree.counter_sites.items()):
+            factor = scale if name is None else 1
+            for row in rows:
+                sums = self._sums[name].setdefault(row[:3], [0, 0, 0])
+                sums[0] += row.hits
+                sums[1] += row.time * factor
+                sums[2] += row.lineless_time * factor
+
+    def put_in(self, tree: ThreadTree) -> ThreadTree:
+        tables = {
+            name: tuple(SiteRow(*key, *sums) for key, sums in rows.items())
+            for name, rows in self._sums.items()
+        }
+        counted = {name: rows for name, rows in tables.items() if name is not None}
+        return attrs.evolve(tree, sites=tables.get(None, ()), counter_sites=counted)
+
+
 def keep_sites(
     old: ThreadTree, new: ThreadTree, absorbed: Container[FrameLocation] = ()
 ) -> tuple[ThreadTree, int]:
-    """Returns `new` the sites that are true of it, and counts the routines whose are not.
+    """Gives `new` the sites that are true of it, and counts the routines whose are not.
 
     The time of the callees in `absorbed` has become their callers' self time.
     """
     if not old.sites:
         return new, 0
+    counter_sites = {}
+    for name in old.counter_sites:
+        counted, _ = keep_sites(counted_tree(old, name), counted_tree(new, name), absorbed)
+        if kept := summed((row[:3], 0, *row[4:]) for row in counted.sites):
+            counter_sites[name] = kept
     before, after = (
         {spot.location: spot for spot in hot_spots(Snapshot(threads=(tree,)))}
         for tree in (old, new)
@@ -121,4 +171,4 @@ def keep_sites(
         if row.location in same
     )
     lost = {row.location for row in old.sites if row.location in after} - same
-    return attrs.evolve(new, sites=summed(rows)), len(lost)
+    return attrs.evolve(new, sites=summed(rows), counter_sites=counter_sites), len(lost)

@@ -4,6 +4,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from operator import add
 
+import attrs
+
 from formats.model import (
     DEEPER,
     ROOT,
@@ -33,6 +35,7 @@ def callers(snapshot: Snapshot, *, max_depth: int = 1024, max_nodes: int = 2_000
         for tree in snapshot.threads
     ]
     folded = sum(folded for _, folded in results)
+    snapshot = attrs.evolve(snapshot, counters=())  # Reverse `by_counter` to see one.
     return with_threads(snapshot, (tree for tree, _ in results), callers_folded=folded)
 
 

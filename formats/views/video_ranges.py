@@ -41,6 +41,8 @@ def video_range(snapshot: Snapshot, first: int, last: int | None = None) -> Snap
     return attrs.evolve(
         snapshot,
         duration=duration,
+        counters=(),
+        spans=(),
         threads=part.trees(),
         timeline=part,
         video_frames=chosen,

@@ -68,7 +68,7 @@ def build(seed, folder):
     else:
         options += [each for each in special if choose.random() < 0.35]
     includes = f"-I. -I{FIXTURES / 'generated'} -I{CSMITH_HEADERS} -DSEED={seed}"
-    compiler = f"{compiler} {' '.join(options)} -w -ffreestanding -fno-stack-protector"
+    compiler = f"{compiler} {' '.join(options)} -g -w -ffreestanding -fno-stack-protector"
     run(f"{compiler} {includes} -c {FIXTURES / 'generated/driver.c'} -o a.o")
     start = choose.choice([0x1_0000, 0x800_0000]) + 16 * choose.randrange(256)
     far = start + (0x240_0000 if target.startswith(ARM) else 0x4_0000)
@@ -193,7 +193,7 @@ def differences(target, path, steps):
     """Returns a line for each way in which `emulate` disagrees with the code hook."""
     output = path.with_suffix(".guestprof")
     result = guestprof("emulate", path, "-o", output)
-    snapshot, tree, stack = formats.load(output), {}, []
+    snapshot, tree, stack = formats.fold_inlined(formats.load(output)), {}, []
     for frame in snapshot.threads[0].walk():
         stack[frame.depth - 1 :] = [frame.location.address]
         if frame.total_time:

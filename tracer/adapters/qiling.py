@@ -13,7 +13,7 @@ from elftools.elf.elffile import ELFFile
 from formats import FormatError
 from tracer.adapters.unicorn import UnicornCpu
 from tracer.profiler import Profiler
-from tracer.symbols import Routine, Symbols
+from tracer.symbols import InlinedCall, Routine, Symbols
 
 __all__ = ["attach"]
 
@@ -62,6 +62,9 @@ class _Images(Symbols):
 
     def line_at(self, address: int, bank: int | None = None) -> tuple[str, int] | None:
         return self._around(address).line_at(address, bank)
+
+    def inlined_at(self, address: int) -> list[InlinedCall]:
+        return self._around(address).inlined_at(address)
 
     def watch(self, map_memory: Callable[..., Any]) -> Callable[..., Any]:
         """A dynamic linker first maps a library whole, while it has the file open."""

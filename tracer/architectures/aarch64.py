@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from tracer.architectures import stack_effects
 from tracer.architectures.description import Architecture, Instruction, Read
 from tracer.architectures.disassembly import Line, disassemble
 from tracer.engine import Flow
@@ -30,4 +31,6 @@ def _describe(line: Line) -> Instruction:
     return plain._replace(flow=flow)
 
 
-AARCH64 = Architecture("aarch64", _decode, 64, interrupts={_SVC: "SVCall"})
+AARCH64 = Architecture(
+    "aarch64", _decode, 64, interrupts={_SVC: "SVCall"}, stack_effect=stack_effects.aarch64
+)

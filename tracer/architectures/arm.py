@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from functools import partial
 
+from tracer.architectures import stack_effects
 from tracer.architectures.description import Architecture, Instruction, Read
 from tracer.architectures.disassembly import Line, disassemble
 from tracer.engine import Flow
@@ -83,7 +84,14 @@ def _sets_lr(read: Read, line: Line) -> bool:
     return int.from_bytes(before, "little") & 0x0FFF_FFFF == _MOV_LR_PC
 
 
-ARM = Architecture("arm", partial(_decode, ()), 32, mode_bit=1, interrupts={_SVC: "SVCall"})
+ARM = Architecture(
+    "arm",
+    partial(_decode, ()),
+    32,
+    mode_bit=1,
+    interrupts={_SVC: "SVCall"},
+    stack_effect=stack_effects.arm,
+)
 CORTEX_M = ARM._replace(
     name="cortex-m",
     decode=partial(_decode, ("MCLASS",)),

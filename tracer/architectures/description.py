@@ -40,6 +40,8 @@ class Architecture(NamedTuple):
     """Names for the codes of traps."""
     start: int | None = None
     """Where every program begins, whether or not it has a label there."""
+    stack_effect: Callable[[str], int] | None = None
+    """It reads an instruction's text, as stack_effects.py explains. Only whole blocks need it."""
 
 
 def one_by_one(

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from tracer.architectures import stack_effects
 from tracer.architectures.description import Architecture, Instruction, Read, signed
 from tracer.architectures.disassembly import Line, disassemble
 from tracer.engine import Flow
@@ -82,4 +83,12 @@ def _describe(line: Line) -> Instruction:
 
 
 _TRAPS = {_FIRST_TRAP + number: f"TRAP #{number}" for number in range(16)}
-M68000 = Architecture("68000", _decode, 32, pushed=4, opcode_size=2, interrupts=_TRAPS)
+M68000 = Architecture(
+    "68000",
+    _decode,
+    32,
+    pushed=4,
+    opcode_size=2,
+    interrupts=_TRAPS,
+    stack_effect=stack_effects.m68000,
+)

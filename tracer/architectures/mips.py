@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Literal
 
+from tracer.architectures import stack_effects
 from tracer.architectures.description import Architecture, Instruction, Read, signed
 from tracer.architectures.disassembly import Line, disassemble
 from tracer.engine import Flow
@@ -39,5 +40,7 @@ def _describe(line: Line, order: Order) -> Instruction:
     return plain._replace(flow=flows.get(line.mnemonic, Flow.NEXT))
 
 
-MIPS = Architecture("mips", partial(_decode, "big"), 32, delay_slots=1)
+MIPS = Architecture(
+    "mips", partial(_decode, "big"), 32, delay_slots=1, stack_effect=stack_effects.mips
+)
 MIPSEL = MIPS._replace(name="mipsel", decode=partial(_decode, "little"))

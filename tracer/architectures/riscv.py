@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from functools import partial
 
+from tracer.architectures import stack_effects
 from tracer.architectures.description import Architecture, Instruction, Read
 from tracer.architectures.disassembly import Line, disassemble
 from tracer.engine import Flow
@@ -54,5 +55,11 @@ def _indirect(plain: Instruction, link: int, base: int) -> Instruction:
     return plain._replace(flow=flow)
 
 
-RISCV32 = Architecture("riscv32", partial(_decode, 32), 32, interrupts={_ECALL: "ecall"})
+RISCV32 = Architecture(
+    "riscv32",
+    partial(_decode, 32),
+    32,
+    interrupts={_ECALL: "ecall"},
+    stack_effect=stack_effects.riscv,
+)
 RISCV64 = RISCV32._replace(name="riscv64", decode=partial(_decode, 64), address_bits=64)

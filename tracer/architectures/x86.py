@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from functools import partial
 
+from tracer.architectures import stack_effects
 from tracer.architectures.description import Architecture, Instruction, Read
 from tracer.architectures.disassembly import Line, disassemble
 from tracer.engine import Flow
@@ -34,5 +35,9 @@ def _describe(line: Line) -> Instruction:
     return plain
 
 
-X86 = Architecture("x86", partial(_decode, 32), 32, pushed=4, opcode_size=2)
-X86_64 = Architecture("x86-64", partial(_decode, 64), 64, pushed=8, opcode_size=2)
+X86 = Architecture(
+    "x86", partial(_decode, 32), 32, pushed=4, opcode_size=2, stack_effect=stack_effects.x86(4)
+)
+X86_64 = Architecture(
+    "x86-64", partial(_decode, 64), 64, pushed=8, opcode_size=2, stack_effect=stack_effects.x86(8)
+)

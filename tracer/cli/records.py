@@ -7,14 +7,14 @@ from typing import TypeAlias
 import attrs
 
 from formats import Change, FrameLocation, HotSpot, ProfiledFrame, Snapshot, ThreadTree
-from formats.model import total_time, working
-from formats.views import Caller, HotLine, HotSite, Listing
+from formats.model import Span, site_fields, total_time, working
+from formats.views import Caller, CallSpread, HotLine, HotSite, Listing, StackPeak
 
 Record: TypeAlias = dict[str, object]
 
 _FRAME_FIGURES = (
     "depth", "calls", "total_time", "self_time", "total_cpu_time", "self_cpu_time", "min_time",
-    "max_time",
+    "max_time", "inlined",
 )  # fmt: skip
 
 
@@ -37,6 +37,7 @@ def summary(snapshot: Snapshot, budget: int | None) -> Record:
         **clock(snapshot),
         "sampled": snapshot.sampled,
         "counts_steps": snapshot.counts_steps,
+        "counters": list(snapshot.counters),
         "duration": snapshot.duration,
         "total_time": work,
         "idle_time": total_time(snapshot) - work,
@@ -57,11 +58,26 @@ def thread(tree: ThreadTree) -> Record:
 
 def routine(row: HotSpot | Caller | Change | HotSite | HotLine) -> Record:
     figures = row._asdict()
+    if isinstance(row, HotSpot):
+        figures |= {name: getattr(row, name) for name in ("min_time", "mean_time", "max_time")}
     return _location(figures.pop("location")) | figures
 
 
+def single_calls(spot: HotSpot, spread: CallSpread | None) -> Record:
+    slowest = [call._asdict() for call in spread.slowest] if spread else []
+    return routine(spot) | {"p99_time": spread and spread.p99, "slowest": slowest}
+
+
+def stack(peak: StackPeak) -> Record:
+    return peak._asdict() | {"path": list(map(str, peak.path))}
+
+
+def span(found: Span) -> Record:
+    return {name: getattr(found, name) for name in ("name", "count", "min", "mean", "max")}
+
+
 def site(row: HotSite) -> Record:
-    return routine(row) | {"site": attrs.asdict(row.site)}
+    return routine(row) | {"site": site_fields(row.site)}
 
 
 def line(row: HotLine, weight: int) -> Record:

@@ -4,7 +4,7 @@ import sys
 from argparse import ArgumentParser, Namespace
 
 from formats import Snapshot
-from formats.text import SiteReport, wants_colour
+from formats.text import CallReport, wants_colour
 from tracer.cli import values
 
 ROWS = 15
@@ -56,5 +56,5 @@ def check_sites(snapshot: Snapshot, args: Namespace, kind: str = "site") -> None
         )
 
 
-def report_of(snapshot: Snapshot) -> SiteReport:
-    return SiteReport(snapshot, wants_colour(sys.stdout))
+def report_of(snapshot: Snapshot) -> CallReport:
+    return CallReport(snapshot, wants_colour(sys.stdout))

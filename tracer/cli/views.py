@@ -1,7 +1,7 @@
 """The options that choose a part of a profile or reshape it."""
 
 import re
-from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from argparse import ArgumentParser, ArgumentTypeError, Namespace, _ArgumentGroup
 
 import formats
 from formats import Snapshot
@@ -33,6 +33,7 @@ def add_view_arguments(parser: ArgumentParser, *, callers: str = "", threshold: 
         metavar="RANGE",
         help=f"only these video frames: 7, 10-20 or {_WORST}; needs a timeline",
     )
+    add_measure_arguments(views)
     threads = views.add_mutually_exclusive_group()
     threads.add_argument("--thread", metavar="NAME", help="only this thread")
     threads.add_argument("--merge-threads", action="store_true", help="one tree for all threads")
@@ -55,16 +56,33 @@ def add_view_arguments(parser: ArgumentParser, *, callers: str = "", threshold: 
     views.add_argument("--threshold", type=values.share, metavar="PERCENT", help=threshold)
 
 
+def add_measure_arguments(parser: ArgumentParser | _ArgumentGroup) -> None:
+    parser.add_argument("--counter", metavar="NAME", help="show this counter in the place of time")
+    parser.add_argument(
+        "--fold-inlined",
+        action="store_true",
+        help="give inlined functions' time to the routines whose code holds them",
+    )
+
+
+def measured(snapshot: Snapshot, args: Namespace) -> Snapshot:
+    snapshot = snapshot if args.counter is None else formats.by_counter(snapshot, args.counter)
+    return formats.fold_inlined(snapshot) if args.fold_inlined else snapshot
+
+
 def read_view(args: Namespace, bar: ProgressBar) -> Snapshot:
     symbols = read_symbols(args)
     snapshot = read_profile(args.profile, args, bar)
     bar.describe(f"Working on {args.profile}")
     with error_context(args.profile, ValueError):
+        if args.frames and args.counter not in (None, snapshot.unit):
+            raise ValueError("counters are not kept for each video frame, so leave out --frames")
         if args.frames == _WORST:  # Without video frames, video_range says what is missing.
             frames = snapshot.video_frames
             snapshot = formats.video_range(snapshot, frames.worst if frames else 0)
         elif args.frames:
             snapshot = formats.video_range(snapshot, *args.frames)
+        snapshot = measured(snapshot, args)
         if symbols is not None:
             snapshot = formats.rename(snapshot, symbols)
             _warn_if_useless(symbols, snapshot, args.profile)

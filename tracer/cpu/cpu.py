@@ -1,14 +1,15 @@
 """A guest CPU. Its events are C methods, so no Python frame is in their way."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
 from operator import index
 
 from tracer import engine
 from tracer.architectures import Architecture, find_architecture
+from tracer.cpu.instructions import Describer
 from tracer.cpu.resolver import Resolver, UnreadableCode
 from tracer.profiler import Profiler, recorder_of
-from tracer.symbols import Symbols
+from tracer.symbols import Symbols, files_of
 
 OUTSIDE = "<outside>"
 
@@ -21,7 +22,7 @@ class GuestCpu(engine.GuestEvents):
     the code outside all calls. On a guest's clock the CPU runs from `now`, or the clock's time.
 
     `step` needs the `architecture`, and `read(address)`, which gives a byte of the guest's memory.
-    With `sites` it counts each address.
+    With `sites` it counts each address. Each of `spans` is "FROM:TO", with symbols or addresses.
     """
 
     def __init__(
@@ -38,11 +39,12 @@ class GuestCpu(engine.GuestEvents):
         architecture: str | Architecture | None = None,
         read: Callable[[int], int] | None = None,
         sites: bool = False,
+        spans: Iterable[str] = (),
     ) -> None:
         if architecture is not None and not isinstance(architecture, Architecture):
             architecture = find_architecture(architecture)
-        if architecture is None and (read or sites):
-            raise ValueError("read= and sites= need an architecture=")
+        if architecture is None and (read or sites or spans):
+            raise ValueError("read=, sites= and spans= need an architecture=")
         if read is not None and not callable(read):
             raise TypeError(f"read must be a function that gives a byte, not {read!r}")
         if architecture and read and architecture.delay_slots:
@@ -54,9 +56,13 @@ class GuestCpu(engine.GuestEvents):
         self.__read, self.__bank_of = read, bank_of
         self.__address_mask = (1 << architecture.address_bits) - 1 if architecture else 0
         symbols = Symbols(symbols) if isinstance(symbols, Mapping) else symbols
+        spans = [spans] if isinstance(spans, str) else spans
+        self._describer = architecture and Describer(recorder, symbols, architecture, sites, spans)
         resolver = Resolver(
-            recorder, symbols, interrupts or {}, architecture, self._read_code, sites
+            recorder, symbols, interrupts or {}, architecture, self._read_code, self._describer
         )
+        files = files_of(symbols) if symbols and sites else ()
+        recorder.symbol_files = tuple(dict.fromkeys((*recorder.symbol_files, *files)))
         self._symbols, self.__resolver = symbols, resolver
         if entry is None or isinstance(entry, str):
             outermost = recorder.number(entry or OUTSIDE), 0, 0

@@ -1,9 +1,9 @@
 """Describes a guest's code to the recorder: where it leads, and whether that changes a frame."""
 
-from collections.abc import Callable
-from itertools import accumulate, islice
+from itertools import accumulate, islice, repeat
 
 from tracer.architectures import Architecture, Instruction, Read
+from tracer.cpu.instructions import Describer
 from tracer.cpu.routines import Routines
 from tracer.engine import Decoded, Flow
 from tracer.symbols import Routine
@@ -22,11 +22,10 @@ class Decoder:
         read: Read,
         routines: Routines,
         has_symbols: bool,
-        site: Callable[[int, int | None, Instruction], int],
+        describer: Describer,
     ) -> None:
-        """`site` returns the number for an instruction at an address in a bank."""
         self._architecture, self._read, self._routines = architecture, read, routines
-        self._has_symbols, self._site = has_symbols, site
+        self._has_symbols, self._describe = has_symbols, describer.describe
         self._mask = (1 << architecture.address_bits) - 1
         self._call_stubs: set[int] = set()
         self._blocks: dict[tuple[int, int | None, int], tuple[bytes, Decoded]] = {}
@@ -72,7 +71,7 @@ class Decoder:
         falls = flow is Flow.NEXT or (conditional and flow is not Flow.HALT)
         loops = flow is Flow.JUMP and (inside if here else conditional and not self._has_symbols)
         first_bytes = self._read(start, min(found[0].size, architecture.opcode_size))
-        sites = (self._site(at, bank, each) for at, each in zip(sited, found, strict=True))
+        offsets = (at - start for at in addresses)
         return Decoded(
             size,
             None if start in self._call_stubs else after,
@@ -84,7 +83,7 @@ class Decoder:
             last.stacked,
             ending,
             sum(byte << 8 * index for index, byte in enumerate(first_bytes)),
-            tuple((at - start, site) for at, site in zip(addresses, sites, strict=False)),
+            tuple(map(self._describe, offsets, sited, repeat(bank), found)),
         )
 
     def _count_in_one_routine(

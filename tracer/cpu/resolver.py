@@ -4,11 +4,12 @@ from collections.abc import Callable, Mapping
 from functools import cached_property, lru_cache
 from typing import Any
 
-from formats import FrameLocation, Site
+from formats import FrameLocation
 from formats.model import IDLE
 from tracer import engine
-from tracer.architectures import Architecture, Instruction, Read
+from tracer.architectures import Architecture, Read
 from tracer.cpu.decoding import Decoder
+from tracer.cpu.instructions import Describer
 from tracer.cpu.routines import Routines
 from tracer.engine import Decoded
 from tracer.profiler import Recorder
@@ -32,17 +33,19 @@ class Resolver:
         interrupts: Mapping[int, str],
         architecture: Architecture | None,
         read: Read,
-        sites: bool,
+        describer: Describer | None,
     ) -> None:
         self.symbols = symbols or None
-        self._recorder, self._sites = recorder, sites
+        self._recorder = recorder
         self._interrupts = {**(architecture.interrupts if architecture else {}), **interrupts}
         self._handlers: dict[int, engine.ProfiledThread] = {}
         first_address = architecture.start if architecture else None
         self._routines = routines = Routines(self.symbols, first_address, bool(architecture))
         has_symbols = self.symbols is not None
-        self._decoder = architecture and Decoder(
-            architecture, read, routines, has_symbols, self._site
+        self._decoder = (
+            architecture
+            and describer
+            and Decoder(architecture, read, routines, has_symbols, describer)
         )
         self._number = lru_cache(64)(
             lambda name, address, bank: recorder.number(
@@ -103,12 +106,3 @@ class Resolver:
         if routine is None:
             return 0, 0, 0
         return self._number(routine.name, routine.start, bank), routine.start, routine.end
-
-    def _site(self, address: int, bank: int | None, instruction: Instruction) -> int:
-        if not self._sites:
-            return 0
-        file, line = (
-            self.symbols.line_at(address, bank) if self.symbols is not None else None
-        ) or (None, None)
-        site = Site(line, file=file, address=address, bank=bank, instruction=instruction.text)
-        return self._recorder.site_number(site)

@@ -5,7 +5,7 @@ binding/ converts arguments, and system/ reads the clock and knows the threads o
 
 from tracer.engine import keys, unpatched
 from tracer.engine.errors import is_interruption
-from tracer.engine.flow import CodeResolver, Decoded, Flow
+from tracer.engine.flow import CodeResolver, Decoded, Flow, GuestInstruction, SpWrite
 from tracer.engine.forwarding import Forwarding
 from tracer.engine.native import (
     Awaitable,
@@ -38,11 +38,13 @@ __all__ = [
     "Forwarding",
     "Generator",
     "GuestEvents",
+    "GuestInstruction",
     "Hooks",
     "ProfiledThread",
     "Py65Tap",
     "PyBoyTap",
     "Recorder",
+    "SpWrite",
     "StackMirror",
     "Suspension",
     "Ticks",

@@ -19,6 +19,35 @@ class Flow(IntEnum):
     """An interrupt that the instruction raises."""
 
 
+class SpWrite(IntEnum):
+    """How an instruction sets the stack pointer. tracer/lib/cpu/tracker.h has the same numbers."""
+
+    FIXED = 0
+    """By an amount that is known beforehand, which is mostly 0."""
+    COMPUTED = 1
+    """From its own value, as `alloca` does."""
+    COPIED = 2
+    """From another register."""
+    LOADED = 3
+    """From memory, a constant or a special register, as a change of stacks does."""
+
+
+class GuestInstruction(NamedTuple):
+    """The binding reads the fields in this order. A number is 0 where there is none."""
+
+    offset: int
+    site: int
+    chain: int
+    """The functions that were inlined here. See tracer/lib/inlined.h."""
+    line: int
+    """The site that stands for its source line alone."""
+    pushes: int
+    writer: SpWrite
+    begins: int
+    ends: int
+    """These two have a bit for each span."""
+
+
 class Decoded(NamedTuple):
     """Instructions that run one after another. The binding reads the fields in this order."""
 
@@ -37,8 +66,7 @@ class Decoded(NamedTuple):
     """Which of the instructions has the flow."""
     opcode: int
     """The first bytes, lowest first, by which changed code is noticed."""
-    instructions: Sequence[tuple[int, int]]
-    """The offset and the site number of each."""
+    instructions: Sequence[GuestInstruction]
 
 
 class CodeResolver(Protocol):

@@ -16,7 +16,7 @@ from tracer.engine.errors import is_interruption
 CACHE_SIZE = 1 << 16
 """How many values of one key keep their names. A full cache is emptied."""
 
-TRACE, DISPATCH, LOCATE, FOLLOW = range(4)
+TRACE, DISPATCH, LOCATE, FOLLOW, COUNT = range(5)
 
 Key: TypeAlias = str | Callable[..., object]
 _Step: TypeAlias = str | tuple[object]
@@ -75,7 +75,7 @@ class Plan(NamedTuple):
 
     kind: int
     location: int = 0
-    """TRACE's routine, or the frame that LOCATE opens where there is none."""
+    """TRACE's routine, COUNT's counter, or the frame that LOCATE opens where there is none."""
     key: Argument | None = None
     """The routine, the site or the guest's frames."""
     second: Argument | None = None

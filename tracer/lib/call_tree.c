@@ -1,3 +1,4 @@
+#include "lib/inlined.h"
 #include "lib/sites.h"
 
 #define FIRST_FRAMES 8
@@ -6,7 +7,8 @@
 
 bool tree_open(CallTree *self, uint32_t max_depth, uint32_t max_nodes)
 {
-    if (!trie_open(&self->paths, sizeof(Node)) || !trie_open(&self->sites, sizeof(SiteEntry)))
+    if (!trie_open(&self->paths, sizeof(Node)) || !trie_open(&self->sites, sizeof(SiteEntry))
+        || !trie_open(&self->tallies, sizeof(Tally)))
         return false;
     self->max_depth = max_depth;
     self->max_nodes = max_nodes;
@@ -20,6 +22,9 @@ void tree_close(CallTree *self)
 {
     trie_close(&self->paths);
     trie_close(&self->sites);
+    trie_close(&self->tallies);
+    catalog_close(&self->counter_names);
+    buffer_free(&self->chains);
     log_close(&self->log);
     catalog_close(&self->names);
     catalog_close(&self->site_names);
@@ -30,6 +35,10 @@ void tree_empty(CallTree *self)
 {
     trie_empty(&self->paths, sizeof(Node));
     trie_empty(&self->sites, sizeof(SiteEntry));
+    trie_empty(&self->tallies, sizeof(Tally));
+    memset(self->counted, 0, sizeof self->counted);
+    for (Span *span = self->spans; span < self->spans + MOST_SPANS; span++)
+        *span = (Span){.name = span->name, .begun = NEVER};
     self->paths.nodes[0].location = UNRECORDED;
     self->roots = self->site_rows = 0;
     self->has_deep_nodes = false;
@@ -94,11 +103,11 @@ bool track_open(CallTree *tree, Track *self, uint32_t name, bool is_lazy, Track 
     Frame *stack = lib_realloc(NULL, FIRST_FRAMES * sizeof(Frame));
     if (!stack)
         return false;
-    *stack = (Frame){0, UNRECORDED, NEVER, ROOT_TAG};
+    *stack = (Frame){0, UNRECORDED, NEVER, ROOT_TAG, NO_CHAIN};
     *self = (Track){
         .top = stack, .stack = stack, .limit = stack + FIRST_FRAMES - 1,
         .state = FRESH | (tree->running ? 0 : STOPPED), .is_lazy = is_lazy || tree_owner,
-        .name = name, .logged_until = NEVER, .tree_owner = tree_owner, .latest = {NEVER, NEVER},
+        .name = name, .logged_until = NEVER, .tree_owner = tree_owner, .latest = {NEVER, NEVER}, .stack_bytes = -1,
     };
     if (!self->is_lazy)
         track_add_root(tree, self);
@@ -116,6 +125,7 @@ void track_close(Track *self)
 {
     lib_free(self->stack);
     lib_free(self->site_states);
+    lib_free(self->counts);
 }
 
 void track_step_back(CallTree *tree, Track *self, int64_t now, int kind)
@@ -180,7 +190,7 @@ bool track_push_slow(CallTree *tree, Track *self, uint32_t location, uint64_t ta
     if (node && counted) {
         track_push_node(tree, self, node, location, tag);
     } else {
-        Frame frame = {node ? node : self->top->node, counted ? UNRECORDED : location, NEVER, tag};
+        Frame frame = {node ? node : self->top->node, counted ? UNRECORDED : location, NEVER, tag, NO_CHAIN};
         *++self->top = frame;
     }
     if (self->state & SITED)
@@ -222,10 +232,11 @@ ptrdiff_t track_find(const Track *self, uint64_t tag)
 void track_reset_nodes(CallTree *tree, Track *self, bool forget_frames)
 {
     for (Frame *frame = self->stack; frame <= self->top; frame++)
-        *frame = (Frame){0, forget_frames ? UNRECORDED : frame->location, NEVER, frame->tag};
+        *frame = (Frame){0, forget_frames ? UNRECORDED : frame->location, NEVER, frame->tag, frame->chain};
     self->slice_start = self->last + self->offset;
     self->called = false;
-    self->latest_sample = 0;
+    self->latest_sample = self->peak_node = 0;
+    self->stack_bytes = -1;
     self->logged_until = NEVER;
     if (self->state & SITED)
         sites_forget(self);
@@ -242,7 +253,7 @@ void track_relink(CallTree *tree, Track *self)
     for (Frame *frame = self->stack + 1; frame <= self->top; frame++) {
         if (frame->location != UNRECORDED && !self->stack->node)
             track_add_root(tree, self);
-        uint32_t above = frame[-1].node;
+        uint32_t above = inlined_node(tree, frame[-1].node, frame->chain);
         uint32_t node = frame->location == UNRECORDED ? 0 : tree_child(tree, above, frame->location, false);
         frame->node = node ? node : above;
     }

@@ -31,9 +31,20 @@ typedef struct {
     uint32_t location; /* It is UNRECORDED if the call is never to be recorded. */
     int64_t start;     /* This is the track's `elapsed` at entry, or NEVER if part of the call was missed. */
     uint64_t tag;      /* It is 0 if a hook opened the frame. Otherwise only the tag's owner closes it. */
+    uint32_t chain;    /* This inlined code made the call. See inlined.h. */
 } Frame;
 
 #define ROOT_TAG UINT64_MAX
+
+#define MOST_COUNTERS 64
+#define MOST_SPANS 32
+
+/* The times from reaching one address until reaching another. */
+typedef struct {
+    uint32_t name; /* It is a location. */
+    int64_t begun; /* It lies on the timeline's axis, or is NEVER between two times. */
+    int64_t count, total, min, max;
+} Span;
 
 typedef struct CallTree {
     Trie paths;
@@ -49,10 +60,16 @@ typedef struct CallTree {
     uint32_t site_rows;
     Catalog names, site_names;
     Buffer site_has_line; /* It has a byte for each site. */
+    Trie tallies;         /* See counters.h. */
+    Catalog counter_names;
+    Buffer chains;        /* See inlined.h. */
     const struct Track *late; /* This track had the latest event that came late, */
     int64_t late_time;        /* and this was the event's own time. */
     int64_t notices[MOST_NOTICES];
     uint32_t examples[MOST_NOTICES]; /* Each is the location of a notice's first case, or 0. */
+    int64_t counted[MOST_COUNTERS];  /* Each is the sum of a counter. */
+    uint32_t span_count;
+    Span spans[MOST_SPANS];
 } CallTree;
 
 /* The bits of a track's state. */
@@ -87,6 +104,9 @@ typedef struct Track {
     struct Track *previous, *next;
     struct SiteState *site_states; /* There is one for each frame that the stack has room for. */
     int64_t site_since;            /* This is `elapsed` when the open frame's site last got its time. */
+    struct Counts *counts;
+    int64_t stack_bytes;           /* This is the most that its guest's stack has held, or -1, */
+    uint32_t peak_node;            /* and this node was running then. */
     uint64_t os_thread;            /* `last` was read from this thread's CPU clock. */
 } Track;
 
@@ -190,7 +210,7 @@ HOT void track_push_node(CallTree *tree, Track *track, uint32_t node, uint32_t l
 {
     tree->paths.nodes[node].calls++;
     track->called = true;
-    *++track->top = (Frame){node, location, track->elapsed, tag};
+    *++track->top = (Frame){node, location, track->elapsed, tag, 0};
 }
 
 HOT bool track_push(CallTree *tree, Track *track, uint32_t location, uint64_t tag)

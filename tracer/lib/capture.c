@@ -129,7 +129,7 @@ HOT bool figures_row(Writer *self, int64_t item, int64_t *row)
     bool is_resumed = tree->names.records[node->location]->is_resumed;
     row[0] = item - 1;
     row[1] = node->calls;
-    row[2] = node->self_time;
+    row[2] = GREATER(node->self_time, 0); /* Inlined code may have taken time that is later than `now`. */
     row[3] = node->sleep_time;
     row[4] = is_resumed ? -1 : node->min_time;
     row[5] = is_resumed ? -1 : node->max_time;
@@ -154,6 +154,24 @@ HOT bool site_figures_row(Writer *self, int64_t item, int64_t *row)
     row[3] = entry->lineless_time;
     return entry->level >= SITE_ENTRY && (!self->capture || is_to_send(self, &self->capture->entries, item, row, 4));
 }
+
+HOT bool tally_row(Writer *self, int64_t item, int64_t *row, uint32_t kind)
+{
+    const CallTree *tree = &self->recorder->tree;
+    const Tally *tally = (const Tally *)tree->tallies.rows + item;
+    if ((tally->key & TALLY_KINDS) != kind)
+        return false;
+    row[0] = kind == SITE_COUNTER ? tree->sites.entries[tally->owner].row : tally->owner - 1;
+    row[1] = tally->key - kind;
+    row[2] = GREATER(tally->amount, 0);
+    row[3] = tally->lineless;
+    return !self->capture || is_to_send(self, &self->capture->tallies, item, row, 4);
+}
+
+#define TALLY_ROW(name, kind) HOT bool name(Writer *self, int64_t item, int64_t *row) { return tally_row(self, item, row, kind); }
+TALLY_ROW(node_counter_row, NODE_COUNTER)
+TALLY_ROW(site_counter_row, SITE_COUNTER)
+TALLY_ROW(node_line_row, NODE_LINE)
 
 HOT bool video_row(Writer *self, int64_t item, int64_t *row)
 {
@@ -183,6 +201,7 @@ static void add_pending_time(Writer *self, int sign)
         node->sleep_time += track->state & ASLEEP ? more : 0;
         if (track->state & SITED)
             sites_settle(tree, track, more);
+        counts_to_open_calls(track, sign);
     }
 }
 
@@ -204,6 +223,9 @@ static void write_figures(Writer *self)
     add_pending_time(self, 1);
     write_rows(self, "FIGS", 6, 1, tree->paths.count, figures_row);
     write_rows(self, "SFIG", 4, 1, tree->sites.count, site_figures_row);
+    write_rows(self, "CFIG", 3, 1, tree->tallies.count, node_counter_row);
+    write_rows(self, "CSIT", 4, 1, tree->tallies.count, site_counter_row);
+    write_rows(self, "LFIG", 3, 1, tree->tallies.count, node_line_row);
     add_pending_time(self, -1);
     for (const int64_t *pairs = (const int64_t *)(void *)undo.bytes; undo.size; undo.size -= 2 * sizeof *pairs)
         tree->paths.nodes[pairs[undo.size / sizeof *pairs - 2]].max_time = pairs[undo.size / sizeof *pairs - 1];
@@ -288,6 +310,42 @@ static void add_notices(Writer *self)
     json_raw(&self->out, "}");
 }
 
+static void add_counters_spans_and_peaks(Writer *self)
+{
+    const CallTree *tree = &self->recorder->tree;
+    Buffer *out = &self->out;
+    json_raw(out, ",\"counters\":[");
+    for (uint32_t n = 0; n < tree->counter_names.count; n++) {
+        json_raw(out, n ? "," : "");
+        buffer_add(out, tree->counter_names.records[n]->json, tree->counter_names.records[n]->size);
+    }
+    json_raw(out, "],\"spans\":[");
+    for (const Span *span = tree->spans; span < tree->spans + tree->span_count; span++) {
+        json_raw(out, span > tree->spans ? ",[" : "[");
+        catalog_show(&tree->names, span->name, out);
+        json_integer(out, ",", span->count);
+        json_integer(out, ",", span->total);
+        json_integer(out, ",", span->min);
+        json_integer(out, ",", span->max);
+        json_raw(out, "]");
+    }
+    json_raw(out, "],\"stack_peaks\":[");
+    int listed = 0;
+    EACH_TRACK(self->recorder, track)
+        if (tree->paths.nodes[track->peak_node].parent) {
+            json_integer(out, listed++ ? ",[" : "[", track->peak_node - 1);
+            json_integer(out, ",", track->stack_bytes);
+            json_raw(out, "]");
+        }
+    json_raw(out, "]");
+}
+
+/* It changes with those parts of STAT that may change while no figure does. */
+static uint64_t state_digest(const CallTree *tree)
+{
+    return digest_of(tree->notices, MOST_NOTICES) + tree->counter_names.count + tree->span_count;
+}
+
 static void write_state(Writer *self)
 {
     const Recorder *recorder = self->recorder;
@@ -307,6 +365,7 @@ static void write_state(Writer *self)
         json_integer(out, ",", journal->dropped.total);
         json_raw(out, "]");
     }
+    add_counters_spans_and_peaks(self);
     json_integer(out, ",\"time\":", time);
     json_raw(out, ",\"open\":[");
     int listed = 0;
@@ -341,7 +400,7 @@ static bool write_since(Writer *self, Progress from, const Block *blocks)
         put_out(self, "FULL");
     write_figures(self);
     count_deep_calls(tree);
-    if (self->chunks || digest_of(tree->notices, MOST_NOTICES) != self->capture->notices) {
+    if (self->chunks || state_digest(tree) != self->capture->state) {
         if (tree->log.capacity)
             write_tail(self);
         write_state(self);
@@ -367,6 +426,7 @@ void capture_end(Recorder *recorder, Capture *self)
 {
     lib_free(self->nodes.digests);
     lib_free(self->entries.digests);
+    lib_free(self->tallies.digests);
     memset(self, 0, sizeof *self);
     recorder->journal.markers.unsent = recorder->journal.video_frames.unsent = INT64_MAX;
     recorder->tree.log.streaming = false;
@@ -387,10 +447,11 @@ bool capture_flush(Recorder *recorder, Capture *self, Moment now, bool last, Sin
     CallTree *tree = &recorder->tree;
     Journal *journal = &recorder->journal;
     /* With a whole flush now and then, a reader never needs more than a few rows for each node. */
-    bool whole = last || self->rows_since_whole > 3 * ((int64_t)tree->paths.count + tree->sites.count) + 10000;
+    bool whole = last || self->rows_since_whole > 3 * ((int64_t)tree->paths.count + tree->sites.count + tree->tallies.count) + 10000;
     Writer writer = {.recorder = recorder, .capture = self, .now = now, .whole = whole, .sink = sink, .context = context};
     grow_digests(&self->nodes, tree->paths.count);
     grow_digests(&self->entries, tree->sites.count);
+    grow_digests(&self->tallies, tree->tallies.count);
     log_seal(&tree->log);
     if (!write_since(&writer, self->progress, tree->log.outbox)) {
         self->rows_since_whole = INT64_MAX; /* The digests now tell of rows that were dropped. */
@@ -400,7 +461,7 @@ bool capture_flush(Recorder *recorder, Capture *self, Moment now, bool last, Sin
         true, tree->names.count, tree->site_names.count, tree->paths.count, tree->sites.count,
         journal->markers.unsent = journal->markers.end, journal->video_frames.unsent = journal->video_frames.end,
     };
-    self->notices = digest_of(tree->notices, MOST_NOTICES);
+    self->state = state_digest(tree);
     self->rows_since_whole = whole ? 0 : self->rows_since_whole;
     self->has_content = tree->paths.count - 1 > tree->roots || journal->markers.end || journal->video_frames.end;
     log_empty_outbox(&tree->log);

@@ -21,8 +21,8 @@ typedef struct {
 /* A capture that is written while the recorder runs. */
 typedef struct {
     Progress progress;
-    Sent nodes, entries;
-    uint64_t notices;         /* This is the digest of the notices that it last got. */
+    Sent nodes, entries, tallies;
+    uint64_t state;           /* This is the `state_digest` that it last got. */
     int64_t rows_since_whole; /* It has had this many rows of figures since it last got them all. */
     bool has_content;         /* It holds a call, a marker or a video frame. */
 } Capture;

@@ -16,6 +16,8 @@ typedef struct {
     Table by_hash; /* It owns the records. */
 } Catalog;
 
+/* This is the record of a routine that has only a name. */
+#define FIXED_NAME(method) "[\"\",\"" method "\",\"\",null,null,null,null]"
 #define NOT_LISTED UINT32_MAX
 
 /* Returns a record's number, or NOT_LISTED if it is new and there are `limit` already, or no memory. */

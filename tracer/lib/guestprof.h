@@ -86,6 +86,8 @@ GP_API uint32_t gp_name_at(gp_recorder *gp, uint64_t address);
 GP_API uint32_t gp_site(gp_recorder *gp, const char *file, int32_t line, const char *instruction);
 /* Names a site by its address, so that `--symbols` can give it its source line later. */
 GP_API uint32_t gp_site_at(gp_recorder *gp, uint64_t address);
+/* Names a counter, such as "gas" or "bytes". There may be 64. */
+GP_API uint32_t gp_counter(gp_recorder *gp, const char *name);
 
 /* -- A virtual machine's events, on the current thread */
 
@@ -104,6 +106,9 @@ GP_API void gp_unwind(gp_recorder *gp, uint32_t depth, int64_t now);
 /* Puts the innermost frame at a site, and counts a hit. Once gp_call or another event of a CPU has
  * come, that is the CPU's innermost frame. */
 GP_API void gp_at(gp_recorder *gp, uint32_t site, int64_t now);
+/* Adds to a counter in the innermost frame and at its site, which are the CPU's as for gp_at. The amount
+ * must not be negative. */
+GP_API void gp_count(gp_recorder *gp, uint32_t counter, int64_t amount);
 /* Begins a wait, whose time is not CPU time. */
 GP_API void gp_sleep(gp_recorder *gp, int64_t now);
 /* Ends that wait. */
@@ -180,6 +185,8 @@ static inline int gp_zero(size_t size) { return (int)(size & 0); }
 #define gp_name_at(...) GP_NOTHING(__VA_ARGS__)
 #define gp_site(...) GP_NOTHING(__VA_ARGS__)
 #define gp_site_at(...) GP_NOTHING(__VA_ARGS__)
+#define gp_counter(...) GP_NOTHING(__VA_ARGS__)
+#define gp_count(...) GP_NOTHING(__VA_ARGS__)
 #define gp_enter(...) GP_NOTHING(__VA_ARGS__)
 #define gp_exit(...) GP_NOTHING(__VA_ARGS__)
 #define gp_tail_call(...) GP_NOTHING(__VA_ARGS__)

@@ -11,6 +11,8 @@
     X(EXITS_IGNORED, "exits_ignored") \
     X(SITES_FOLDED, "sites_folded") \
     X(SITES_OUTSIDE, "sites_outside") \
+    X(COUNTS_TOO_LARGE, "counts_too_large") \
+    X(INLINED_FOLDED, "inlined_folded") \
     X(FRAMES_SEEN_AGAIN, "frames_seen_again") \
     X(CALLS_LOST, "calls_lost") \
     X(MARKERS_DROPPED, "markers_dropped") \

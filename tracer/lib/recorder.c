@@ -9,7 +9,6 @@
 /* Not every name is called, so this many more names than nodes are numbered. */
 #define SPARE_NAMES (1 << 16)
 
-#define FIXED_NAME(method) "[\"\",\"" method "\",\"\",null,null,null,null]"
 #define EMPTY_SITE "[null,null,null,null,null]"
 #define FOLDED_SITE "[null,null,null,null,null ]" /* The space keeps it apart from the empty one. */
 
@@ -260,6 +259,8 @@ void recorder_stop(Recorder *self, Moment now)
     int64_t duration = recorder_duration(self, advance(self, now));
     self->earlier_duration = GREATER(duration, 0);
     self->tree.running = false;
+    for (uint32_t number = 0; number < self->tree.span_count; number++)
+        self->tree.spans[number].begun = NEVER;
     EACH_TRACK(self, track) {
         track->state |= STOPPED;
         for (Frame *frame = track->stack; frame <= track->top; frame++)

@@ -116,6 +116,8 @@ void sites_forget(Track *self)
     for (SiteState *state = self->site_states; state <= self->site_states + track_depth(self); state++)
         *state = (SiteState){.number = state->number, .has_line = state->has_line, .since = NEVER};
     self->site_since = self->elapsed;
+    lib_free(self->counts);
+    self->counts = NULL;
 }
 
 void sites_at_slow(CallTree *tree, Track *self, ptrdiff_t depth, uint32_t number, bool hit)
@@ -143,6 +145,6 @@ void sites_settle(CallTree *tree, Track *self, int64_t more)
     for (SiteState *caller = self->site_states; caller < top; caller++)
         if (caller->call && caller->since != NEVER) {
             sites_end_call(tree->sites.entries, self, caller);
-            caller->since = self->elapsed;
+            sites_begin_call(self, caller);
         }
 }

@@ -4,7 +4,7 @@
  * only the innermost activation of a routine adds to the time of the calls from its sites.
  */
 #pragma once
-#include "lib/call_tree.h"
+#include "lib/counters.h"
 
 #define MOST_SITES 1000000
 
@@ -75,10 +75,20 @@ HOT void sites_charge(SiteEntry *entries, Track *track, const SiteState *top)
         entries[top->lineless].lineless_time += passed;
 }
 
+HOT void sites_begin_call(const Track *track, SiteState *caller)
+{
+    if (unlikely(track->counts) && caller->since == NEVER)
+        counts_to_call(track->counts, caller->call, -1);
+    caller->since = track->elapsed;
+}
+
 HOT void sites_end_call(SiteEntry *entries, const Track *track, SiteState *caller)
 {
-    if (caller->since != NEVER)
-        entries[caller->call].time += track->elapsed - caller->since;
+    if (caller->since == NEVER)
+        return;
+    entries[caller->call].time += track->elapsed - caller->since;
+    if (unlikely(track->counts))
+        counts_to_call(track->counts, caller->call, 1);
     caller->since = NEVER;
 }
 
@@ -87,7 +97,7 @@ HOT void sites_open(SiteEntry *entries, Track *track, SiteState *top, uint32_t c
 {
     SiteState *caller = top - 1;
     if ((caller->call = call)) {
-        caller->since = track->elapsed;
+        sites_begin_call(track, caller);
         entries[call].hits += called;
     }
     uint32_t outer = routine ? entries[routine].active_depth : 0;
@@ -105,7 +115,7 @@ HOT void sites_close(SiteEntry *entries, Track *track, SiteState *top)
     if (top->routine)
         entries[top->routine].active_depth = top->outer;
     if (top->outer)
-        track->site_states[top->outer].since = track->elapsed;
+        sites_begin_call(track, &track->site_states[top->outer]);
     sites_end_call(entries, track, top - 1);
     top[-1].call = 0;
 }

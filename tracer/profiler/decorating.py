@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, Self
 
 from tracer import engine
 from tracer.engine import Forwarding
-from tracer.engine.keys import FOLLOW, LOCATE, Argument, Plan
+from tracer.engine.keys import COUNT, FOLLOW, LOCATE, Argument, Plan
 
 _MARK = "_guestprof"
 
@@ -97,7 +97,7 @@ def _identity(plan: Plan) -> object:
         return plan.kind, key.__code__.co_code, key.__code__.co_names, key.__code__.co_consts, cells
     if isinstance(key, Argument):
         return plan.kind, (key.position, key.keyword, key.steps)
-    return plan.kind, id(key)
+    return plan.kind, plan.location if plan.kind == COUNT else id(key)
 
 
 def _resumable(recorder: engine.Recorder, function: Any) -> Callable[[int, bool, Any], Any] | None:

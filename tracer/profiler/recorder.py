@@ -3,7 +3,7 @@
 import json
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from operator import index
 from typing import Any, TypeVar
@@ -12,9 +12,9 @@ import attrs
 
 from formats import FrameLocation, Site, Snapshot
 from formats.capture import from_chunks
-from formats.model import DEEPER, OTHER, UNKNOWN, Source, Sources
+from formats.model import DEEPER, OTHER, UNKNOWN, Source, Sources, SymbolFile
 from tracer import engine
-from tracer.engine.keys import LOCATE, Plan
+from tracer.engine.keys import COUNT, LOCATE, Plan
 from tracer.profiler.clock import CycleClock
 from tracer.profiler.decorating import decorate
 from tracer.profiler.naming import callable_location, error_text
@@ -51,8 +51,10 @@ class Recorder(engine.Recorder):
         self.os_threads = OsThreads(self, self._new_os_thread)
         self.stream: Stream | None = None
         self.closed = False
+        self.symbol_files: tuple[SymbolFile, ...] = ()
         self._on_cpu_clock = clock is not None and clock._per_thread
         self._numbers: dict[FrameLocation | Site, int] = {}
+        self._inlined_numbers: dict[FrameLocation, int] = {}
         self._site_files: set[str | None] = set()
         """The files that sites with lines name. None stands for the files of their routines."""
         self._routine_files: set[str | None] = set()
@@ -60,7 +62,8 @@ class Recorder(engine.Recorder):
         unit, rate = (clock.unit, clock.hz or 0) if clock else ("ns", 10**9)
         caps = min(max_depth, _MOST_NODES), min(max_nodes, _MOST_NODES), min(events, 1 << 58)
         settings = utf8(unit), rate, sampled, *caps, JOURNAL_ITEMS
-        callbacks = self.number, self.site_number, self.os_threads.own, self.record_callback_error
+        numberers = self.number, self.site_number, self.counter_number
+        callbacks = *numberers, self.os_threads.own, self.record_callback_error
         super().__init__(clock, settings, *callbacks)
 
     def number(self, location: FrameLocation | str) -> int:
@@ -78,19 +81,36 @@ class Recorder(engine.Recorder):
             self._numbers[location] = number
         return number
 
-    def site_number(self, site: Site | int) -> int:
+    def site_number(self, site: Site | int, calls: Sequence[tuple[int, int]] = ()) -> int:
+        """`calls` has the numbers of the line and the function of each inlined call to there."""
         if not isinstance(site, Site):
             if not hasattr(site, "__index__"):
                 raise TypeError(f"a site is a line number or a Site, not {type(site).__name__}")
             site = Site(index(site))
         if (known := self._numbers.get(site)) is not None:
             return known
-        if (number := self.add_site(_json(site))) != _SITE_TABLE_FULL:
+        if (
+            number := self.add_site(_json(site, *((None, calls) if calls else ())))
+        ) != _SITE_TABLE_FULL:
             self._sites_since = self._sites_since or time.time()
             if site.line is not None:
                 self._site_files.add(site.file)
             self._numbers[site] = number
         return number
+
+    def inlined_number(self, location: FrameLocation) -> int:
+        """Does what `number` does, for the copies of a function that are inlined."""
+        if (known := self._inlined_numbers.get(location)) is None:
+            known = self._inlined_numbers[location] = self.add_name(_json(location, True), False)
+            self.locations.setdefault(known, location)
+        return known
+
+    def counter_number(self, name: str) -> int:
+        if not isinstance(name, str):
+            raise TypeError(f"a counter's name is a str, not {type(name).__name__}")
+        if not name:
+            raise ValueError("a counter needs a name")
+        return self.add_counter(utf8(name))
 
     def thread_name(self, name: str) -> int:
         return self.add_name(_json(FrameLocation("", name)), True)
@@ -105,7 +125,7 @@ class Recorder(engine.Recorder):
         self.os_threads.follow_switches()
 
         def plan_and_note(target: Any) -> Plan:
-            if (plan := plan_for(target)).kind != LOCATE:
+            if (plan := plan_for(target)).kind not in (LOCATE, COUNT):
                 self.entries.add(callable_location(target))
             return plan
 
@@ -158,7 +178,8 @@ class Recorder(engine.Recorder):
 
     def snapshot(self, now: int | None = None) -> Snapshot:
         self._catch_up()
-        return attrs.evolve(from_chunks(self.snapshot_chunks(now)), sources=self.sources())
+        snapshot = from_chunks(self.snapshot_chunks(now))
+        return attrs.evolve(snapshot, sources=self.sources(), symbol_files=self.symbol_files)
 
     def sources(self) -> dict[str, Source]:
         files = self._site_files | (self._routine_files if None in self._site_files else set())
@@ -216,14 +237,14 @@ def _example(text: str) -> bytes:
     return utf8(text[:_LONGEST_EXAMPLE])
 
 
-def _json(record: FrameLocation | Site) -> bytes:
+def _json(record: FrameLocation | Site, *more: object) -> bytes:
     """As a capture has it."""
     if isinstance(record, Site):
         fields: Any = record.line, record.file, record.address, record.bank, record.instruction
     else:
         names = record.class_name, record.method, record.signature
         fields = *names, record.file, record.line, record.address, record.bank
-    return utf8(_encode(fields))
+    return utf8(_encode((*fields, *more)))
 
 
 _encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode

@@ -10,9 +10,9 @@ from typing import Protocol
 import attrs
 
 from formats import Snapshot
-from formats.capture import ChunkWriter, write
+from formats.capture import FIGURES, ChunkWriter, write
 from formats.files import LiveFile, replacing
-from formats.model import Source, epoch_ms
+from formats.model import Source, SymbolFile, epoch_ms
 from tracer.engine import is_interruption
 from tracer.engine.unpatched import threads
 from tracer.profiler.background import Alarm, Background
@@ -25,6 +25,8 @@ LONG_PERIOD = 0.5
 
 
 class Streamable(Protocol):
+    symbol_files: tuple[SymbolFile, ...]
+
     @property
     def capture_has_content(self) -> bool: ...
     def begin_capture(self, timeline: bool, /) -> None: ...
@@ -124,11 +126,11 @@ class Stream:
             self._update()
         if self.outdated and self._file.is_plain:
             self._begin_again()
-        self._writer.sources(self._recorder.sources())
+        self._writer.sources(self._recorder.sources(), self._recorder.symbol_files)
         sizes = self._write(self._recorder.flush_chunks(last))
         if publish and self._recorder.capture_has_content:
             self._file.try_to_publish()
-        figures = sizes.get(b"FIGS", 0) + sizes.get(b"SFIG", 0)
+        figures = sum(sizes.get(kind, 0) for kind in FIGURES)
         return LONG_PERIOD if figures > 5 * sizes.get(b"EVNT", 0) + 5000 else PERIOD
 
     def _write(self, chunks: list[bytes]) -> dict[bytes, int]:

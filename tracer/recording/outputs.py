@@ -26,6 +26,7 @@ _HOW_TO_OPEN = {
     "pprof": "go tool pprof -http=: {}",
     "callgrind": "kcachegrind {}",
     "pstats": "python -m pstats {}",
+    "lcov": "genhtml -o coverage {}",
     "folded": "flamegraph.pl {}",
 }
 
@@ -53,6 +54,12 @@ class Output(NamedTuple):
             return self
         return self._replace(options={"source_folders": folders, **self.options})
 
+    def with_symbols(self, symbols: object) -> "Output":
+        """Lets a coverage file tell of the code that never ran."""
+        if self.format.name != "lcov" or symbols is None:
+            return self
+        return self._replace(options=self.options | {"symbols": symbols})
+
     def save(self, snapshot: Snapshot, inputs: Iterable[str] = ()) -> None:
         """Refuses to replace one of `inputs`, or a source of the guest."""
         if self.is_file and self.path.exists():
@@ -64,13 +71,18 @@ class Output(NamedTuple):
             for file in files:
                 if file and os.path.basename(file) in names:
                     protect(file, [self])
+        options = self.options
+        if self.format.name == "lcov" and "symbols" not in options:
+            from tracer.symbols.recorded import recorded_symbols  # It is slow to import.
+
+            options = options | {"symbols": recorded_symbols(snapshot)}
         with plain_warnings(self.name), ProgressBar(f"Writing {self.name}") as bar:
             if not self.is_file:
                 bar.hide()
             if self.name == STANDARD:
-                self.format.module.write(snapshot, sys.stdout.buffer, **self.options)
+                self.format.module.write(snapshot, sys.stdout.buffer, **options)
             else:
-                formats.save(snapshot, self.path, self.format.name, **self.options)
+                formats.save(snapshot, self.path, self.format.name, **options)
 
     def receipt(self) -> str:
         line = f"Wrote {self.name}"

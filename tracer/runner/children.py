@@ -189,6 +189,7 @@ class ChildProcesses:
             notice_examples=heading.notice_examples,
             sources=heading.sources,
             counts_steps=heading.counts_steps,
+            counters=heading.counters,
             timeline=None if joined else own.timeline,
         )
         return whole, sum(parents[pid] not in parents for pid in commands)

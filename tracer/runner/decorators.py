@@ -9,7 +9,17 @@ from typing import Any
 import attrs
 
 from formats import FrameLocation, Site
-from tracer.engine.keys import DISPATCH, FOLLOW, LOCATE, TRACE, cached, in_call, in_frame
+from tracer.engine.keys import (
+    COUNT,
+    DISPATCH,
+    FOLLOW,
+    LOCATE,
+    TRACE,
+    Plan,
+    cached,
+    in_call,
+    in_frame,
+)
 from tracer.profiler import (
     TOP_LEVEL,
     GuestNames,
@@ -35,6 +45,10 @@ class Decorators:
         self._recorder, self._names = recorder_of(profiler), GuestNames()
         self._clock = clock
         self._step_kinds = _step_kinds(settings.targets) if settings.clock == "steps" else ()
+        self._counted_kind = None if self._step_kinds else _step_kinds(settings.targets)[0]
+        if self._counted_kind in (FOLLOW, LOCATE):
+            self._recorder.step_counter = self._recorder.counter_number("steps")
+            self._recorder.step_kind = self._counted_kind
         options = self._options
         self._file = options.file if options.file and os.path.isfile(options.file) else None
         self._file_key = None if self._file else options.file
@@ -50,6 +64,9 @@ class Decorators:
         profiler, instruction = self._profiler, self._options.instruction
         if target.kind == TRACE:
             return profiler.trace
+        if target.kind == COUNT:
+            plan = Plan(COUNT, self._recorder.counter_number(target.key))
+            return lambda function: self._recorder.decorate(function, lambda _: plan)
 
         def decorate(function: Any) -> Any:
             key = on_call(function, target.key, global_names)
@@ -142,6 +159,8 @@ class Decorators:
                 profiler.at(site)
             if LOCATE in self._step_kinds:
                 self._clock.advance(1)
+            elif self._counted_kind == LOCATE:
+                profiler.count("steps")
 
         return Hook(at, [target.key, *filter(None, [self._file_key])], self._key_failed)
 

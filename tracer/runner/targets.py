@@ -7,7 +7,7 @@ from argparse import ArgumentTypeError
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple, Self, TypeAlias
 
-from tracer.engine.keys import DISPATCH, FOLLOW, LOCATE, TRACE
+from tracer.engine.keys import COUNT, DISPATCH, FOLLOW, LOCATE, TRACE
 from tracer.runner.expressions import parse
 
 MAIN_LOOP, START = -1, 0
@@ -39,7 +39,7 @@ class Target(NamedTuple):
     qualname: str
     kind: int = TRACE
     key: str = ""
-    """The expression for a routine, a site or the guest's frames."""
+    """The expression for a routine, a site or the guest's frames, or else a counter's name."""
     place: int | None = None
     """The line of the statement that is hooked. With None, the function's calls are."""
 
@@ -50,6 +50,13 @@ class Target(NamedTuple):
         if not (module and all(map(str.isidentifier, names))):
             raise ArgumentTypeError(f"{text!r} is not MODULE:QUALNAME, such as vm:Machine.step")
         return cls(module, qualname)
+
+    @classmethod
+    def counted(cls, text: str) -> Self:
+        name, _, function = text.rpartition("=")
+        if not name.strip():
+            raise ArgumentTypeError(f"{text!r} is not NAME=MODULE:QUALNAME, such as objects=vm:new")
+        return cls.traced(function)._replace(kind=COUNT, key=name.strip())
 
     @classmethod
     def keyed(cls, kind: int, text: str) -> Self:

@@ -1,5 +1,6 @@
 """Opens a symbol file and hands it to its reader."""
 
+import zlib
 from os import PathLike, fspath
 from pathlib import Path
 from typing import NamedTuple
@@ -13,6 +14,8 @@ class Contents(NamedTuple):
     symbols: list[Symbol]
     lines: Lines | None
     skipped: int = 0
+    identity: tuple[str, str] = ("", "")
+    """The file's path and its digest."""
 
 
 def read_file(path: str | PathLike[str], limits: Limits, reader: Reader | None = None) -> Contents:
@@ -22,7 +25,12 @@ def read_file(path: str | PathLike[str], limits: Limits, reader: Reader | None =
         while chunk := stream.read(1 << 20):
             data += chunk
             limits.check("size", len(data))
-        return parse(bytes(data), Path(path).absolute(), limits, reader)
+        contents = parse(bytes(data), whole := Path(path).absolute(), limits, reader)
+        return contents._replace(identity=(str(whole), file_digest(data)))
+
+
+def file_digest(data: bytes | bytearray) -> str:
+    return format(zlib.crc32(data), "08x")
 
 
 def parse(data: bytes, path: Path, limits: Limits, reader: Reader | None = None) -> Contents:

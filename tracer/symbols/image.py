@@ -1,10 +1,11 @@
 """The symbols and lines of one program, in all its banks, at the addresses of its link."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
 from typing import Any, Self
 
-from tracer.symbols.model import Kind, Line, Lines, Spans, Symbol
+from tracer.symbols.model import Function, InlinedCall, Kind, Line, Lines, Span, Spans, Symbol
 from tracer.symbols.names import demangled
 from tracer.symbols.table import Routine, Table
 
@@ -19,6 +20,7 @@ class Image:
     ) -> None:
         self._symbols = symbols = _without_equates(symbols)
         self._lines = lines
+        self._functions: dict[Function, Function] = {}
         self._spelled = demangled if mangled else str
         by_bank = defaultdict(list)
         for symbol in symbols:
@@ -71,6 +73,50 @@ class Image:
     def line_at(self, address: int, bank: int | None) -> Line | None:
         address += self._extension(address)
         return next(filter(None, (lines.at(address, bank) for lines in self._lines)), None)
+
+    def inlined_at(self, address: int) -> list[InlinedCall]:
+        address += self._extension(address)
+        for lines in self._lines:
+            if calls := lines.inlined_at(address):
+                return [InlinedCall(self._placed(lines, each[0]), *each[1:]) for each in calls]
+        return []
+
+    def all_spans(self) -> Iterator[Span]:
+        for span in (span for lines in self._lines for span in lines.all_spans()):
+            shift = _SIGN if span.start - _SIGN in _UPPER_HALF else 0
+            yield span._replace(start=span.start - shift, end=span.end - shift)
+
+    def all_functions(self) -> Iterator[tuple[Function, list[range], int | None]]:
+        """Yields each copy of a function that has a source, with its addresses and its bank."""
+        declared = [each for lines in self._lines for each in lines.functions()]
+        for function, ranges in declared:
+            shift = _SIGN if ranges[0].start - _SIGN in _UPPER_HALF else 0
+            ranges = [range(each.start - shift, each.stop - shift) for each in ranges]
+            yield function._replace(name=self._spelled(function.name)), ranges, None
+        for bank, table in {} if declared else self._tables.items():
+            for head in table.heads:
+                routine = table.routine_at(head.address)
+                line = self.line_at(head.address, bank)
+                if routine and line and routine.start == head.address:
+                    yield Function(routine.name, *line), [range(routine.start, routine.end)], bank
+
+    def _placed(self, lines: Lines, function: Function) -> Function:
+        """Gives a function the name and address of its own code, if it has any."""
+        if function not in self._functions:
+            starts = self._routines_by_name.get(function.name, ())
+            own = next((start for start in starts if lines.function_at(start) == function), None)
+            found = None if own is None else self.routine_at(own, None)
+            name = found.name if found else self._spelled(function.name)
+            own = own - _SIGN if own and own - _SIGN in _UPPER_HALF else own
+            self._functions[function] = function._replace(name=name, address=own)
+        return self._functions[function]
+
+    @cached_property
+    def _routines_by_name(self) -> dict[str, list[int]]:
+        starts = defaultdict(list)
+        for symbol in self._symbols:
+            starts[symbol.name].append(symbol.address)
+        return starts
 
     def address_of(self, name: str) -> int | None:
         """Any alias will do, and a C or C++ name without its underscore or parameters."""

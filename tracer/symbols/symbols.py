@@ -7,9 +7,9 @@ from itertools import chain
 from os import PathLike
 from typing import Any, Self
 
-from formats.model import Limits
+from formats.model import Limits, SymbolFile
 from tracer.symbols.image import Image
-from tracer.symbols.model import Symbol
+from tracer.symbols.model import InlinedCall, Symbol
 from tracer.symbols.table import Routine
 
 
@@ -19,6 +19,9 @@ class Symbols:
     The keys of `mapping` are addresses or (bank, address) pairs. Its values are names or
     (name, size) pairs.
     """
+
+    _files: tuple[tuple[str, str], ...] = ()
+    """The path and the digest of each file that they were loaded from."""
 
     def __init__(self, mapping: Mapping[Any, str | tuple[str, int]]) -> None:
         self._image = Image([_from_item(key, name) for key, name in mapping.items()])
@@ -41,6 +44,7 @@ class Symbols:
             image = Image(found, [file.lines for file in files if file.lines], mangled=True)
         symbols = cls({})
         symbols._image, symbols._offset = image, offset
+        symbols._files = tuple(file.identity for file in files)
         symbols.skipped = sum(file.skipped for file in files)
         return symbols
 
@@ -75,11 +79,37 @@ class Symbols:
         """The source file and line that `address` was made from. The first call reads them."""
         return self._image.line_at(address - self._offset, bank)
 
+    def inlined_at(self, address: int) -> list[InlinedCall]:
+        """The inlined calls that lead to `address`, the outermost first."""
+        calls, offset = self._image.inlined_at(address - self._offset), self._offset
+        return [
+            call._replace(function=call.function._replace(address=call.function.address + offset))
+            if offset and call.function.address is not None
+            else call
+            for call in calls
+        ]
+
+    def source_lines(self) -> Iterator[tuple[str, int, range, int | None]]:
+        """Yields the file, line, addresses and bank of each stretch of code that has a line."""
+        for start, end, line, bank, _ in self._image.all_spans():
+            yield *line, range(start + self._offset, end + self._offset), bank
+
+    def source_functions(self) -> Iterator[tuple[str, str, int, list[range], int | None]]:
+        """Yields the name, file, line, addresses and bank of each copy of a function."""
+        for (name, file, line, _), ranges, bank in self._image.all_functions():
+            if file and line:
+                moved = [range(r.start + self._offset, r.stop + self._offset) for r in ranges]
+                yield name, file, line, moved, bank
+
 
 def address_of(symbols: Symbols, name: str) -> int | None:
     """Bit 0 of Thumb code is clear."""
     address = symbols._image.address_of(name)
     return None if address is None else address + symbols._offset
+
+
+def files_of(symbols: Symbols) -> tuple[SymbolFile, ...]:
+    return tuple(SymbolFile(*each, symbols._offset) for each in symbols._files)
 
 
 def is_plain_label(symbols: Symbols, address: int, bank: int | None) -> bool:

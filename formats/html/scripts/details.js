@@ -28,7 +28,7 @@ function frameFigures(tree, node) {
     ["Total", timeAndShare(tree, tree.totals[node])],
     time[node] !== cpu[node] && [title, worded(other[node])],
     routine && ["Self", timeAndShare(tree, tree.selves[node])],
-    routine && [CALLS_TITLE, count(tree.calls[node])],
+    routine && [CALLS_TITLE, tree.inlined.has(node) ? "inlined" : count(tree.calls[node])],
     timed && ["Shortest call", worded(tree.shortest[node])],
     timed && ["Longest call", worded(tree.longest[node])],
   ].filter(Boolean);

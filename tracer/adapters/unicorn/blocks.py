@@ -7,7 +7,8 @@ from typing import Any, TypeAlias
 from tracer.adapters.attached import AttachedCpu
 from tracer.adapters.unicorn import hooks
 from tracer.adapters.unicorn.registers import Registers
-from tracer.profiler import Profiler
+from tracer.architectures import it_block_end
+from tracer.profiler import Profiler, recorder_of
 
 OnBlock: TypeAlias = Callable[[int, int, bool], None]
 """Takes a block's address and size, and whether unicorn has just translated it."""
@@ -20,22 +21,64 @@ class BlockCpu(AttachedCpu):
     alarm asks for.
     """
 
-    def __init__(self, uc: Any, profiler: Profiler, on_block: OnBlock, **options: Any) -> None:
+    def __init__(
+        self,
+        uc: Any,
+        profiler: Profiler,
+        on_block: OnBlock,
+        count_memory: bool = False,
+        **options: Any,
+    ) -> None:
         self._registers = registers = Registers(uc)
         self._runs: list[int] = []
         """The OS thread of each emu_start that is known to be under way."""
+        counts_time = recorder_of(profiler).guest_clock is not None
+        if options.get("spans") and not counts_time:
+            raise ValueError("spans under unicorn count instructions, and so need a CycleClock")
         architecture = registers.architecture
+        if count_memory and architecture.delay_slots:
+            raise ValueError(
+                "memory cannot be counted on MIPS, as unicorn's hook breaks delay slots"
+            )
         super().__init__(profiler, self._count_executed, architecture=architecture, **options)
+        assert self._describer
+        self._describer.counts_blocks, self._inner_lows = counts_time, self._describer.inner_lows
+        self._emulator, self._take_block = uc, on_block
+        self._inspected: set[tuple[int, int]] = set()
+        self._hooked: set[int] = set()
         stop = partial(hooks.stop_with, uc)
-        native = self._block_hook(registers.reader, registers.sp, registers.wide, on_block, stop)
-        assert native
-        handles = hooks.add_native_hooks(uc, native, self)
+        native = self._block_hook(registers.for_c(), bool(count_memory), self._on_any_block, stop)
+        self._native = hooks.NativeHooks(uc, *native, self)
+        handles = self._handles = self._native.add_for_blocks(count_memory)
         later = hooks.LaterHooks(uc)
         uc.ctl_flush_tb()  # Code that is already translated would never call the hook.
         self.on_detach(lambda: hooks.remove_hooks(uc, handles, self if self._runs else None))
         if later.moved:
             self.on_detach(later.restore)
             self.patch(uc, "hook_del", later.delete)
+
+    def _on_any_block(self, address: int, size: int, translated: bool) -> None:
+        if (address, size) in self._inspected or not self._hook_inner_lows(address, size):
+            self._take_block(address, size, translated)
+
+    def _hook_inner_lows(self, address: int, size: int) -> bool:
+        """Has the stack pointer read inside a block, where nothing else tells how low it goes.
+
+        Returns whether the block is to begin again, as its translation lacks the new hooks.
+        """
+        self._inspected.add((address, size))
+        registers, uc = self._registers, self._emulator
+        start = address | registers.mode()
+        block = list(registers.architecture.decode(registers.code, start, size))
+        if not (new := set(self._inner_lows(address, block)) - self._hooked):
+            return False
+        self._hooked |= new
+        self._handles += map(self._native.add_for_inner_sp, new)
+        uc.ctl_remove_cache(address, address + size)
+        if hooks.has_block_hooks(uc) or (start & 1 and it_block_end(registers.code, address)):
+            return False  # The host would see the block twice, or unicorn would not stop.
+        registers.write(registers.pc, start)
+        return True
 
     def _read_code(self, address: int, count: int) -> Sequence[int]:
         return self._registers.code(address, count)

@@ -1,9 +1,16 @@
 """Adds hooks that are written in C to unicorn, through the private parts of its binding."""
 
 import ctypes
-from typing import Any
+from typing import Any, NamedTuple
 
-from unicorn import UC_HOOK_BLOCK, UC_HOOK_EDGE_GENERATED, UC_HOOK_TLB_FILL
+from unicorn import (
+    UC_HOOK_BLOCK,
+    UC_HOOK_CODE,
+    UC_HOOK_EDGE_GENERATED,
+    UC_HOOK_MEM_READ,
+    UC_HOOK_MEM_WRITE,
+    UC_HOOK_TLB_FILL,
+)
 from unicorn.unicorn_py3.unicorn import UcError, uclib
 
 from tracer import engine
@@ -33,11 +40,31 @@ def _add(uc: Any, kind: int, function: int, data: int, begin: int, end: int, own
     return handle.value
 
 
-def add_native_hooks(uc: Any, addresses: tuple[int, int, int], owner: object) -> list[int]:
-    """`addresses` are of the two functions and of their data, which `owner` keeps alive."""
-    *functions, data = addresses
-    kinds = zip((UC_HOOK_BLOCK, UC_HOOK_EDGE_GENERATED), functions, strict=True)
-    return [_add(uc, kind, function, data, 1, 0, owner) for kind, function in kinds]
+class NativeHooks(NamedTuple):
+    """The addresses of the functions in block_hook.c, and of their data, which `owner` keeps."""
+
+    uc: Any
+    on_block: int
+    on_translation: int
+    on_inner_sp: int
+    on_access: int
+    data: int
+    owner: object
+
+    def add_for_blocks(self, count_memory: bool) -> list[int]:
+        kinds = {UC_HOOK_BLOCK: self.on_block, UC_HOOK_EDGE_GENERATED: self.on_translation}
+        kinds |= {UC_HOOK_MEM_READ | UC_HOOK_MEM_WRITE: self.on_access} if count_memory else {}
+        return [_add(self.uc, *each, self.data, 1, 0, self.owner) for each in kinds.items()]
+
+    def add_for_inner_sp(self, address: int) -> int:
+        arguments = self.on_inner_sp, self.data, address, address, self.owner
+        return _add(self.uc, UC_HOOK_CODE, *arguments)
+
+
+def has_block_hooks(uc: Any) -> bool:
+    """Whether the host has any."""
+    own = (handle for handle, function in uc._callbacks.items() if hasattr(function, "argtypes"))
+    return any(_Hook.from_address(handle).type == UC_HOOK_BLOCK for handle in own)
 
 
 def add_tlb_hook(uc: Any, start: int, end: int, rights: int) -> int:

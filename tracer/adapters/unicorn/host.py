@@ -25,6 +25,7 @@ class UnicornCpu(ContextCpu):
         self._rest: tuple[int, int] | None = None
         """The address and size of what is left of a block, which runs on unless the PC is set."""
         self._seen_pc: int | None = None
+        self._seen_sp = 0
         self._late_jump: tuple[int, int | None] | None = None
         """A PC that was set inside an IT block, and where unicorn will act on it, if anywhere."""
         self._announced: tuple[int, bytes] | None = None
@@ -120,7 +121,7 @@ class UnicornCpu(ContextCpu):
         self._stop_at(pc, sp)
 
     def _stop_at(self, pc: int, sp: int) -> None:
-        self._needs_resync, self._seen_pc = True, pc
+        self._needs_resync, self._seen_pc, self._seen_sp = True, pc, sp
         size = self._stop(pc, sp)
         self._rest = (pc | self._registers.mode(), size) if size else None
         self._save_context(pc, sp)
@@ -129,7 +130,7 @@ class UnicornCpu(ContextCpu):
         if rest := self._rest:
             self._rest = self._saved = None
             self._needs_resync = False
-            self._enter(*rest, 0, False, 0)
+            self._enter(*rest, self._seen_sp, False, 0)
 
     def _on_block(self, address: int, size: int, translated: bool) -> None:
         registers = self._registers

@@ -1,15 +1,15 @@
 """A unicorn CPU's architecture, its code, and the registers that show its control flow."""
 
 import ctypes
-from collections.abc import Sequence
-from functools import partial
+from collections.abc import Iterator, Sequence
+from functools import cache, partial
 from typing import Any
 
 import unicorn
 from unicorn import arm64_const, arm_const, m68k_const, mips_const, riscv_const, x86_const
 from unicorn.unicorn_py3.unicorn import uclib
 
-from tracer.architectures import find_architecture
+from tracer.architectures import Architecture, Instruction, Read, find_architecture
 
 _ARM = arm_const.UC_ARM_REG_PC, arm_const.UC_ARM_REG_SP, arm_const.UC_ARM_REG_LR
 _RISCV = riscv_const.UC_RISCV_REG_PC, riscv_const.UC_RISCV_REG_SP, riscv_const.UC_RISCV_REG_RA
@@ -70,7 +70,7 @@ class Registers:
                 "the unicorn adapter follows x86 and x86-64, little-endian ARM and AArch64,"
                 " RISC-V, 32-bit MIPS and the 68000"
             )
-        self.architecture = find_architecture(name)
+        self.architecture = _decoding_once(name)
         self.pc, self.sp, self.link = _NUMBERS[name]
         self.stack_names = {self.sp, arm_const.UC_ARM_REG_CPSR} if name == "arm" else {self.sp}
         """The registers that a write to may change the stack pointer."""
@@ -82,11 +82,18 @@ class Registers:
         self._value = ctypes.c_uint64() if self.wide else ctypes.c_uint32()
         library = ctypes.PyDLL(uclib._name)
         self._read_memory, function = partial(library.uc_vmem_read, uc._uch), library.uc_reg_read
-        self.reader = ctypes.cast(function, ctypes.c_void_p).value or 0
         self._load, self._pointer = partial(function, uc._uch), ctypes.byref(self._value)
         self._store = partial(library.uc_reg_write, uc._uch)
         self._library, self._handle = library, uc._uch
         self._fixed_mode = None if name == "arm" else self.architecture.mode_bit
+
+    def for_c(self) -> tuple[int, int, int, int, int, bool]:
+        """Returns the functions that read and write, the numbers of the stack pointer, the PC and
+        the register with Thumb's IT state, and whether they have 64 bits."""
+        functions = self._library.uc_reg_read, self._library.uc_reg_write
+        read, write = (ctypes.cast(each, ctypes.c_void_p).value or 0 for each in functions)
+        status = arm_const.UC_ARM_REG_CPSR if self.architecture.mode_bit else 0
+        return read, write, self.sp, self.pc, status, self.wide
 
     def read(self, number: int) -> int:
         self._load(number, self._pointer)
@@ -152,6 +159,24 @@ class Registers:
     def exception(self) -> int:
         """The number of the exception that a Cortex-M is handling, or 0."""
         return self.read(arm_const.UC_ARM_REG_IPSR) if self.architecture.name == "cortex-m" else 0
+
+
+@cache
+def _decoding_once(name: str) -> Architecture:
+    """Several parts look at each new block, one after another."""
+    architecture = find_architecture(name)
+    latest: tuple[object, list[Instruction]] = None, []
+
+    def decode(read: Read, address: int, size: int) -> Iterator[Instruction]:
+        nonlocal latest
+        if not size:
+            return architecture.decode(read, address, size)
+        key, found = latest
+        if key != (new := (address, bytes(read(address & ~architecture.mode_bit, size)))):
+            latest = new, (found := list(architecture.decode(read, address, size)))
+        return iter(found)
+
+    return architecture._replace(decode=decode)
 
 
 def _architecture_of(uc: Any) -> str | None:

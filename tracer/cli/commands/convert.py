@@ -7,7 +7,7 @@ import sys
 from argparse import ArgumentParser, Namespace
 
 import formats
-from tracer.cli.inputs import add_source_argument, source_folders
+from tracer.cli.inputs import add_source_argument, read_symbols, source_folders
 from tracer.cli.output_options import add_writer_arguments, plan_outputs
 from tracer.cli.views import add_view_arguments, read_view
 from tracer.console import ProgressBar
@@ -36,6 +36,8 @@ def run(args: Namespace) -> int:
     inputs = [args.profile, *args.symbols]
     (output,) = plan_outputs([args.output], args, [*inputs, *args.source])
     output = output.with_sources(source_folders(inputs, args.source))
+    if output.format.name == "lcov":
+        output = output.with_symbols(read_symbols(args))
     with ProgressBar() as bar:
         snapshot = read_view(args, bar)
         if args.callers:

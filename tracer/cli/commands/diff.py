@@ -9,12 +9,13 @@ import sys
 from argparse import ArgumentParser, Namespace
 
 from formats.files import replacing
-from formats.model import described_notices, failure, total_time, working
+from formats.model import described_notices, error_context, failure, total_time, working
 from formats.text import ChangeTable, print_lines, wants_colour
 from formats.views import Comparison, NoSuchPart
 from tracer.cli import records, reports, values
 from tracer.cli.inputs import PROFILE_HELP, add_limit_argument, check_readable, read_profile
 from tracer.cli.output_options import plan_outputs
+from tracer.cli.views import add_measure_arguments, measured
 from tracer.console import ProgressBar, complain
 from tracer.recording import announce
 
@@ -40,6 +41,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--focus", metavar="PATTERN", help="compare only these routines and their callees"
     )
+    add_measure_arguments(parser)
     reports.add_report_arguments(parser, "routines")
     parser.add_argument(
         "--markdown", action="store_true", help="print Markdown, for a pull request"
@@ -62,7 +64,11 @@ def run(args: Namespace) -> int:
             f"{args.output}: a comparison is written as HTML, so end its name in .html"
         )
     with ProgressBar() as bar:
-        sides = [read_profile(name, args, bar) for name in names]
+        sides = []
+        for name in names:
+            snapshot = read_profile(name, args, bar)
+            with error_context(name, ValueError):
+                sides.append(measured(snapshot, args))
         try:
             found = Comparison.of(sides[0], sides[1], args.thread, args.focus)
         except ValueError as error:

@@ -55,12 +55,20 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--hz", type=values.rate, help="the clock rate (default: 1000000, or a Game Boy's own)")
     add("--no-sites", action="store_true", help="count routines alone, and not each address")
     add(
+        "--span",
+        action="append",
+        default=[],
+        metavar="FROM:TO",
+        help="measure from reaching one symbol or address until the other; may be repeated",
+    )
+    add(
         "--arg",
         action="append",
         metavar="TEXT",
         help="an argument for the program, or a number for --call; may be repeated",
     )
     add = parser.add_argument_group("an ELF file").add_argument
+    add("--count", type=str.lower, choices=["memory"], help="count `reads` and `writes` too")
     add("--call", metavar="NAME", help="run this function, and not the whole program")
     add("--until", metavar="NAME", help="stop on reaching this function or address")
     add("--instructions", type=values.count, metavar="N", help=_limit_help(_ELF))
@@ -119,11 +127,16 @@ def run(args: Namespace) -> int:
         return file.buffer
 
     symbols = read_symbols(args)
+    outputs = [output.with_symbols(symbols) for output in outputs]
+    if any(output.format.name == "lcov" for output in outputs) and (args.no_sites or not symbols):
+        raise ValueError("coverage needs symbols that have lines, and cannot go with --no-sites")
+    options = {"symbols": symbols, "sites": not args.no_sites, "spans": args.span}
+    options |= {"count_memory": True} if args.count else {}
     try:
         machine = kind.build(args, symbols, stream)
         clock = CycleClock(args.hz or kind.hz, unit=kind.unit)
         recording = Recording(clock, outputs, live=live, video=kind is _GAME_BOY)
-        cpu = machine.attach(recording.profiler, symbols=symbols, sites=not args.no_sites)
+        cpu = machine.attach(recording.profiler, **options)
     except (ModuleNotFoundError, TraceError) as error:
         raise ValueError(error) from error
     ending, failure = Ending("the run was cut short"), None
@@ -203,7 +216,7 @@ def _fullest(names: list[str], args: Namespace) -> list[str]:
 _ELF = _Kind(
     "an ELF file",
     _bare_metal,
-    ("instructions", "cycles", "call", "until", "arg", "device", "uart"),
+    ("instructions", "cycles", "call", "count", "until", "arg", "device", "uart"),
     1_000_000_000,
     unit="instructions",
 )

@@ -77,6 +77,14 @@ def add_arguments(parser: ArgumentParser) -> None:
             metavar=f"MODULE:QUALNAME{ending}",
             help=f"{meaning}; may be repeated",
         )
+    parser.add_argument(
+        "--count",
+        type=Target.counted,
+        action="append",
+        default=[],
+        metavar="NAME=MODULE:QUALNAME",
+        help="add one to the counter NAME at each call of this function; may be repeated",
+    )
     paths = parser.add_argument_group("for --stack, each a path or an expression on a guest frame")
     for name, (metavar, meaning) in _STACK_OPTIONS.items():
         paths.add_argument(f"--{name}", metavar=metavar, help=meaning)
@@ -127,6 +135,11 @@ def run(args: Namespace) -> NoReturn:
         raise ValueError(
             f"--clock {args.clock} is for recorded calls; samples go by the wall clock"
         )
+    if sample and args.count:
+        raise ValueError("--count is for recorded calls; samples have no place for a counter")
+    targets += dict.fromkeys(
+        args.count
+    )  # They come last, so that each counts inside its own frame.
     live = Companion.of(args, argv[0])
     settings = Settings(targets, stack, args.clock, sample, program.folder, read_symbols(args))
     sys.exit(Supervisor(program, settings, outputs, args.subprocesses, live, args.draft).run())

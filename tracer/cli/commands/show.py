@@ -43,6 +43,7 @@ def run(args: Namespace) -> int:
             record["hot_spots"] = map(records.routine, plain.spots[: args.rows])
             if has_sites(snapshot):
                 record["sites"] = map(records.site, formats.sites(snapshot)[: args.rows])
+            record["spans"] = map(records.span, snapshot.spans)
             record["threads"] = map(records.thread, shown.threads)
             bar.hide()
             records.print_json(record)
@@ -53,6 +54,7 @@ def run(args: Namespace) -> int:
                 *tables.overruns(args.budget),
                 *tables.call_trees(_THRESHOLD if args.threshold is None else args.threshold),
                 *plain.hot_spots(args.rows or reports.ROWS),
+                *plain.spans(),
                 *tables.notices(),
             ]
             bar.hide()

@@ -5,13 +5,14 @@ A routine's total counts recursion once.
 
 import sys
 from argparse import ArgumentParser, Namespace
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
+from typing import TypeAlias
 
 import formats
 from formats import HotSpot, Snapshot
 from formats.model import total_time, working
-from formats.text import print_lines
+from formats.text import CallReport, print_lines
 from formats.views import direct_callers, hot_instructions, weighed_lines
 from tracer.cli import records, reports
 from tracer.cli.inputs import limits_of
@@ -22,9 +23,13 @@ from tracer.console import ProgressBar
 EXAMPLES = """\
 guestprof top demo.nps -n 5 --callers
 guestprof top demo.nps --fold-helpers multiply --json
+guestprof top demo.guestprof --by call
 guestprof top demo.guestprof --frames 10-20
 guestprof top demo.guestprof --follow --last 5
 """
+
+_Ranking: TypeAlias = tuple[str, list[records.Record], Callable[[int], Iterator[str]]]
+"""The key and the rows for --json, and what prints a table of so many rows."""
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -34,9 +39,10 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--by",
         type=str.lower,
-        choices=["routine", "line", "address", "instruction"],
+        choices=["routine", "line", "address", "instruction", "call", "stack"],
         default="routine",
-        help="what to rank (default: %(default)s)",
+        help="what to rank; call is the time of one call, and stack each thread's deepest"
+        " (default: %(default)s)",
     )
     add_view_arguments(
         parser,
@@ -51,10 +57,20 @@ def run(args: Namespace) -> int:
     with ProgressBar() as bar:
         snapshot = read_view(args, bar)
         reports.check_budget(snapshot, args)
-        if args.by != "routine":
-            bar.hide()
-            return _rank_sites(snapshot, args)
         tables = reports.report_of(snapshot)
+        if args.by != "routine":
+            if args.callers:
+                raise ValueError("--callers is for --by routine")
+            rank = {"call": _rank_calls, "stack": _rank_stacks}.get(args.by, _rank_sites)
+            key, ranked, ranking = rank(snapshot, args, tables)
+            bar.hide()
+            if args.json:
+                records.print_json(records.summary(snapshot, args.budget) | {key: iter(ranked)})
+            else:
+                head = [*tables.summary(), *tables.overruns(args.budget)]
+                body = ranking(min(len(ranked), args.rows or reports.ROWS))
+                print_lines([*head, *body, *tables.notices()], sys.stdout)
+            return 0
         spots = tables.spots
         least = (total_time(working(snapshot)) or total_time(snapshot)) * (args.threshold or 0)
         heavy = [spot for spot in spots if spot.self_time * 100 >= least]
@@ -76,11 +92,25 @@ def run(args: Namespace) -> int:
     return 0
 
 
-def _rank_sites(snapshot: Snapshot, args: Namespace) -> int:
-    if args.callers:
-        raise ValueError("--callers is for --by routine")
+def _rank_calls(snapshot: Snapshot, args: Namespace, tables: CallReport) -> _Ranking:
+    if snapshot.sampled:
+        raise ValueError(f"{args.profile}: samples do not tell how long one call took")
+    least = total_time(working(snapshot)) * (args.threshold or 0) / 100
+    spots = [spot for spot in tables.spots if spot.calls and spot.total_time >= least]
+    spots.sort(key=lambda spot: -max(spot.max_time or 0, spot.mean_time or 0))
+    listed = spots[: args.rows or (None if args.json else reports.ROWS)]
+    spreads = formats.call_spreads(snapshot, listed)
+    ranked = [records.single_calls(spot, spreads.get(spot.location)) for spot in listed]
+    return "hot_spots", ranked, partial(tables.single_calls, spots, spreads)
+
+
+def _rank_stacks(snapshot: Snapshot, args: Namespace, tables: CallReport) -> _Ranking:
+    peaks = formats.stack_peaks(snapshot)
+    return "stacks", list(map(records.stack, peaks[: args.rows])), partial(tables.stacks, peaks)
+
+
+def _rank_sites(snapshot: Snapshot, args: Namespace, tables: CallReport) -> _Ranking:
     reports.check_sites(snapshot, args, args.by)
-    tables = reports.report_of(snapshot)
     least = total_time(working(snapshot)) * (args.threshold or 0) / 100
     if args.by == "line":
         lines, key = weighed_lines(snapshot), "hot_lines"
@@ -94,13 +124,7 @@ def _rank_sites(snapshot: Snapshot, args: Namespace) -> int:
         rows, key = hot_instructions(snapshot), "hot_instructions"
         table = partial(tables.instructions, rows)
         heavy = [row._asdict() for row in rows if row.self_time >= least]
-    if args.json:
-        records.print_json(records.summary(snapshot, args.budget) | {key: iter(heavy[: args.rows])})
-    else:
-        listed = table(min(len(heavy), args.rows or reports.ROWS))
-        head = [*tables.summary(), *tables.overruns(args.budget)]
-        print_lines([*head, *listed, *tables.notices()], sys.stdout)
-    return 0
+    return key, heavy[: args.rows], table
 
 
 def _records(snapshot: Snapshot, spots: list[HotSpot], callers: bool) -> Iterator[records.Record]:

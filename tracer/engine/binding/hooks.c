@@ -136,6 +136,45 @@ HOOK(unwind, "depth", as_depth, track_unwind_to(tree, track, value))
 HOOK(tail_call, "location", as_location, track_tail_call(tree, track, (uint32_t)value))
 HOOK(reenter, "location", as_location, track->lost += !track_push_resumed(tree, track, (uint32_t)value, 0))
 
+/* Returns the nearest value that fits, or -1 with an exception set. */
+static int64_t clamped(PyObject *number)
+{
+    int overflow;
+    long long value = PyLong_AsLongLongAndOverflow(number, &overflow);
+    return overflow > 0 ? INT64_MAX : value;
+}
+
+/* A count takes no time, so it does not read the clock. */
+static PyObject *take_count(RecorderObject *recorder, Thread *thread, FAST_ARGUMENTS)
+{
+    PyObject *values[2] = {count ? args[0] : NULL, count > 1 ? args[1] : NULL};
+    uint32_t counter;
+    int64_t amount = 1;
+    if (!recorder_is_ready(recorder)
+        || (unlikely(keywords || count < 1 || count > 2)
+            && !parse_slow("count", (const char *[]){"name", "amount", NULL}, 1, args, count, keywords, values))
+        || !keys_find(&recorder->counters, values[0], &counter))
+        return NULL;
+    if (values[1] && unlikely(!small_int(values[1], &amount)))
+        amount = clamped(values[1]);
+    if (unlikely(amount < 0))
+        return PyErr_Occurred() ? NULL : PyErr_Format(PyExc_ValueError, "an amount cannot be %R", values[1]);
+    if (!thread && !(thread = recorder_current(recorder)))
+        return NULL;
+    track_count(&recorder->core.tree, &thread->track, counter, amount);
+    Py_RETURN_NONE;
+}
+
+static PyObject *thread_count(Thread *self, FAST_ARGUMENTS)
+{
+    return take_count(self->recorder, self, args, count, keywords);
+}
+
+static PyObject *hooks_count(Hooks *self, FAST_ARGUMENTS)
+{
+    return take_count(self->recorder, NULL, args, count, keywords);
+}
+
 #define LISTED(type, name, first, doc) \
     {#name, METHOD(type##_##name), FAST, #name "($self, " first "now=None)\n--\n\n" doc}
 
@@ -147,7 +186,9 @@ HOOK(reenter, "location", as_location, track->lost += !track_push_resumed(tree, 
     LISTED(type, unwind, "depth, ", "Closes frames until `depth` are open."), \
     LISTED(type, tail_call, "location, ", "Puts the callee in the innermost frame's place."), \
     LISTED(type, reenter, "location, ", "Opens a frame but counts no call, because a coroutine goes on."), \
-    LISTED(type, at, "site, ", "Puts the innermost frame at a line or a Site, and counts a hit.")
+    LISTED(type, at, "site, ", "Puts the innermost frame at a line or a Site, and counts a hit."), \
+    {"count", METHOD(type##_count), FAST, \
+     "count($self, name, amount=1)\n--\n\nAdds to a counter, in the innermost frame and at its site."}
 
 static PyObject *thread_depth(Thread *self, void *unused)
 {

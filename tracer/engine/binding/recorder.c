@@ -1,5 +1,6 @@
 /* The type Recorder: its clock, its threads and what it does to all of them at once. */
 #include "binding/recorder.h"
+#include "lib/inlined.h"
 
 bool recorder_is_ready(RecorderObject *self)
 {
@@ -175,6 +176,37 @@ RECORDER_METHOD(add_site)
     return PARSE("y#", &json.bytes, &json.size) ? PyLong_FromUnsignedLong(recorder_site(&self->core, json)) : NULL;
 }
 
+RECORDER_METHOD(add_counter)
+{
+    String name;
+    if (!PARSE("y#", &name.bytes, &name.size))
+        return NULL;
+    uint32_t number = counter_number(&self->core.tree, name);
+    return number == NO_COUNTER ? PyErr_Format(PyExc_ValueError, "a profiler has at most %d counters", MOST_COUNTERS)
+                                : PyLong_FromUnsignedLong(number);
+}
+
+RECORDER_METHOD(add_chain)
+{
+    unsigned outer, location;
+    return PARSE("II", &outer, &location) ? PyLong_FromUnsignedLong(chain_add(&self->core.tree, outer, location)) : NULL;
+}
+
+RECORDER_METHOD(add_span)
+{
+    CallTree *tree = &self->core.tree;
+    unsigned name, number = 0;
+    if (!PARSE("I", &name))
+        return NULL;
+    while (number < tree->span_count && tree->spans[number].name != name)
+        number++;
+    if (number == MOST_SPANS || name >= tree->names.count)
+        return PyErr_Format(PyExc_ValueError, "a profiler has at most %d spans", MOST_SPANS);
+    tree->spans[number].name = name;
+    tree->span_count = GREATER(tree->span_count, number + 1);
+    return PyLong_FromUnsignedLong(number);
+}
+
 RECORDER_METHOD(add_notice)
 {
     const char *key;
@@ -339,14 +371,14 @@ RECORDER_METHOD(end_capture)
 
 static int recorder_init(RecorderObject *self, PyObject *args, PyObject *kwargs)
 {
-    PyObject *ticks, *number, *site_number, *own_thread, *on_error;
+    PyObject *ticks, *number, *site_number, *counter_number, *own_thread, *on_error;
     Settings settings;
     long long events, journal_items;
     int sampled;
     Moment origin;
-    if (!PyArg_ParseTuple(args, "O(y#dpIILL)OOOO", &ticks, &settings.unit.bytes, &settings.unit.size,
+    if (!PyArg_ParseTuple(args, "O(y#dpIILL)OOOOO", &ticks, &settings.unit.bytes, &settings.unit.size,
                           &settings.ticks_per_second, &sampled, &settings.max_depth, &settings.max_nodes, &events,
-                          &journal_items, &number, &site_number, &own_thread, &on_error))
+                          &journal_items, &number, &site_number, &counter_number, &own_thread, &on_error))
         return -1;
     if (self->names.slots) {
         PyErr_SetString(TraceError, "a profiler is set up only once");
@@ -354,6 +386,7 @@ static int recorder_init(RecorderObject *self, PyObject *args, PyObject *kwargs)
     }
     keys_init(&self->names, number);
     keys_init(&self->sites, site_number);
+    keys_init(&self->counters, counter_number);
     self->own_thread = Py_NewRef(own_thread);
     self->on_error = Py_NewRef(on_error);
     self->ticks = PyObject_TypeCheck(ticks, &TicksType) ? (Ticks *)Py_NewRef(ticks) : NULL;
@@ -378,6 +411,7 @@ static int recorder_traverse(RecorderObject *self, visitproc visit, void *arg)
     Py_VISIT(self->own_thread);
     Py_VISIT(self->on_error);
     int failed = keys_traverse(&self->names, visit, arg);
+    failed = failed ? failed : keys_traverse(&self->counters, visit, arg);
     return failed ? failed : keys_traverse(&self->sites, visit, arg);
 }
 
@@ -390,6 +424,7 @@ static int recorder_release(RecorderObject *self)
     Py_CLEAR(self->on_error);
     keys_release(&self->names);
     keys_release(&self->sites);
+    keys_release(&self->counters);
     return 0;
 }
 
@@ -418,6 +453,7 @@ PyTypeObject RecorderType = {
     .tp_methods = (PyMethodDef[]){
         LISTED(exit_all), LISTED(vsync), LISTED(stop), LISTED(start), LISTED(mark), LISTED(drop_figures),
         LISTED(set_clock), LISTED(add_name), LISTED(add_site), LISTED(add_notice), LISTED(set_notice),
+        LISTED(add_counter), LISTED(add_chain), LISTED(add_span),
         LISTED(new_thread), LISTED(rename_thread), LISTED(end_thread), LISTED(advance_thread),
         LISTED(open_locations), LISTED(sample),
         LISTED(snapshot_chunks), LISTED(flush_chunks), LISTED(begin_capture), LISTED(end_capture),
@@ -426,6 +462,8 @@ PyTypeObject RecorderType = {
     .tp_members = (PyMemberDef[]){
         {"running", T_BOOL, offsetof(RecorderObject, core.tree.running), READONLY},
         {"capture_has_content", T_BOOL, offsetof(RecorderObject, capture.has_content), READONLY},
+        {"step_kind", T_INT, offsetof(RecorderObject, step_kind)},
+        {"step_counter", T_UINT, offsetof(RecorderObject, step_counter)},
         {"counts_steps", T_BOOL, offsetof(RecorderObject, core.counts_steps)},
         {0},
     },

@@ -20,7 +20,9 @@ typedef struct {
     uint64_t os_thread_id; /* This OS thread had the last event, unless it is 0. */
     Thread *own;           /* This is that one's own thread, */
     Thread *current;       /* and this its current one, which `own` or `threads` keeps alive. */
-    KeyCache names, sites;
+    KeyCache names, sites, counters;
+    int step_kind;         /* A call that is decorated in this way of traced.h is a VM's step, unless it is TRACE, */
+    uint32_t step_counter; /* and adds one to this counter. */
     Ticks *ticks;          /* It is NULL for the wall clock. */
     Recorder core;
     Capture capture;
@@ -102,6 +104,13 @@ HOT bool push_fast(CallTree *tree, Track *track, uint32_t node, uint32_t locatio
         return false;
     track_push_node(tree, track, node, location, tag);
     return true;
+}
+
+/* Call it once the step's frame is open and at its site. */
+HOT void recorder_count_step(RecorderObject *self, Track *track, int kind)
+{
+    if (unlikely(self->step_kind == kind) && self->step_counter < self->core.tree.counter_names.count)
+        track_count(&self->core.tree, track, self->step_counter, 1);
 }
 
 /* Closes the frame with this tag, even if reading the clock raises. */

@@ -1,14 +1,15 @@
 /* Counts a tracker's instructions at their sites.
  *
  * A single instruction puts its frame at its site. A block leaves its frame at none, except during a
- * call, and its runs are added to the entries of its instructions in bulk.
+ * call, and its runs are added to the entries of its instructions in bulk. So is its time to inlined
+ * functions and to the lines of each node.
  */
 #pragma once
-#include "lib/cpu/tracker.h"
+#include "lib/cpu/watching.h"
 
 /* Finds a block's entries in the open frame. Returns false if that has none. */
 INTERNAL bool tracker_own(FlowTracker *, CodeBlock *);
-/* Counts a run of a block that is not listed for the open frame. Returns that frame's `owner_key`. */
+/* Counts a run of a block that is not listed for the open frame. Returns that frame's `run_key`. */
 INTERNAL uint64_t tracker_list(FlowTracker *, CodeBlock *);
 INTERNAL void tracker_count_part(FlowTracker *, CodeBlock *, uint32_t instructions);
 /* Adds the runs of all blocks to the entries. */
@@ -24,6 +25,20 @@ HOT SiteState *top_site(const FlowTracker *self)
 HOT uint64_t owner_key(const FlowTracker *self, const SiteState *top)
 {
     return top && top->routine ? self->cpu.tree->epoch << 32 | top->routine : UINT64_MAX;
+}
+
+#define BY_PATH ((uint32_t)1 << 31)
+
+HOT uint64_t path_key(const FlowTracker *self)
+{
+    return self->cpu.tree->epoch << 32 | BY_PATH | self->cpu.stack->track->top->node;
+}
+
+/* A block's runs can be added up for as long as this stays the same. */
+HOT uint64_t run_key(const FlowTracker *self)
+{
+    uint64_t key = owner_key(self, top_site(self));
+    return self->by_path && (key != UINT64_MAX || !self->sites) ? path_key(self) : key;
 }
 
 /* The CPU must be running. */
@@ -61,6 +76,8 @@ HOT void tracker_begin_instruction(FlowTracker *self, CodeBlock *block, int64_t 
 {
     self->pending = block;
     self->last_sp = sp;
+    if (unlikely(sp != self->cpu.stack->sp || block->has_span))
+        tracker_watch_step(self, block, sp);
     if (self->sites)
         tracker_set_site(self, block, 0);
 }

@@ -8,6 +8,8 @@ Stack *cpu_add_task(Cpu *self, Track *track, Routine outermost)
     while (*end)
         end = &(*end)->next;
     *end = stack_new(track, outermost);
+    if (*end)
+        (*end)->sp = NO_SP;
     if (!self->stack)
         self->stack = self->contexts[0] = *end;
     return *end;
@@ -62,6 +64,7 @@ static void close_stack(Cpu *self, Stack *stack, uint32_t keep)
         cpu_stamp(self, stack->track);
     keep_frames(self, stack, keep);
     stack->in_use = false;
+    stack->sp = NO_SP;
 }
 
 static void drop_interrupt(Cpu *self)

@@ -3,6 +3,7 @@
  */
 #pragma once
 #include "lib/cpu/stack.h"
+#include "lib/inlined.h"
 
 #define MOST_INTERRUPTS 64
 
@@ -15,6 +16,7 @@ typedef struct {
     uint64_t serial;
     uint32_t pushed;     /* A call pushes this many bytes. */
     uint32_t interrupts; /* This many are being handled. */
+    uint32_t chain;      /* The call or jump that is being followed is in this inlined code. */
     bool explicit_time;
     bool decoded; /* The instructions are known. Then what the symbols explain does not count as a repair. */
     bool active, halted;
@@ -93,14 +95,16 @@ HOT void keep_frames(Cpu *self, Stack *stack, uint32_t depth)
  * A first frame that opens while the recorder is stopped is recorded from its start on. */
 HOT GuestFrame *open_row(Cpu *self, Stack *stack, uint32_t row, uint32_t location, bool counted)
 {
+    bool from_inlined = unlikely(self->chain) && counted && row == stack->depth && self->tree->running;
     if (unlikely(row != stack->depth || !row))
         keep_frames(self, stack, row);
     if (unlikely(row == stack->allocated && !stack_grow(stack))) {
         cpu_count(self, CALLS_LOST, counted);
         return NULL;
     }
-    if (!(likely(counted && (row || self->tree->running)) ? track_push(self->tree, stack->track, location, 0)
-                                                          : track_push_slow(self->tree, stack->track, location, 0, false)))
+    if (!(from_inlined                                      ? track_push_from(self->tree, stack->track, self->chain, location)
+          : likely(counted && (row || self->tree->running)) ? track_push(self->tree, stack->track, location, 0)
+                                                            : track_push_slow(self->tree, stack->track, location, 0, false)))
         return NULL;
     stack->depth = row + 1;
     return &stack->frames[row];

@@ -39,6 +39,9 @@ typedef struct Stack {
     GuestFrame *frames;
     uint32_t depth, allocated;
     Track *track;
+    int64_t sp;   /* This is where watching.h takes the stack pointer to be, or NO_SP before the first instruction. */
+    int64_t base; /* The bytes in use are counted from here. */
+    int64_t home; /* This is the `base` of its own stack, to which it may come back from another. */
     int64_t code; /* A handler serves the interrupts of this code. */
     bool is_handler, in_use;
     bool switched;      /* The task changed while this handler ran. */

@@ -7,7 +7,7 @@ void tracker_open(FlowTracker *self, CallTree *tree, int sp_bits)
     int64_t sp_mask = sp_bits && sp_bits < 61 ? ((int64_t)1 << sp_bits) - 1 : 0;
     self->cpu = (Cpu){.tree = tree, .sp_mask = sp_mask, .returned_at = NEVER};
     self->expected = NOWHERE;
-    self->last_sp = NO_SP;
+    self->last_sp = self->inner_sp = NO_SP;
     self->handled_until = NEVER;
 }
 
@@ -42,6 +42,7 @@ void tracker_close(FlowTracker *self)
         tracker_free_block(block ? block->next_piece : NULL);
     }
     cpu_close(&self->cpu);
+    trie_close(&self->runs_by_node);
     table_empty(&self->destinations);
     table_empty(&self->blocks);
 }
@@ -146,30 +147,39 @@ HOT void set_time(FlowTracker *self)
  * time of those instructions that have one. */
 HOT void count_whole(FlowTracker *self, CodeBlock *const *block, CodeBlock *const *end)
 {
-    int64_t count = 0, with_lines = 0;
-    if (!self->sites || unlikely(!self->cpu.tree->running)) {
-        for (; block != end; block++)
-            count += (*block)->count;
-    } else {
-        for (uint64_t key = owner_key(self, top_site(self)); block != end; block++) {
-            count += (*block)->count;
-            with_lines += (*block)->with_lines;
-            if (likely((*block)->counting == key))
-                (*block)->runs++;
+    Stack *stack = self->cpu.stack;
+    bool counts_runs = (self->sites || self->by_path) && likely(self->cpu.tree->running);
+    int64_t executed = self->executed, with_lines = 0, sp = stack->sp == NO_SP ? 0 : stack->sp, peak = peak_sp(stack);
+    for (uint64_t key = counts_runs ? run_key(self) : 0; block != end; block++) {
+        CodeBlock *each = *block;
+        if (counts_runs) {
+            with_lines += each->with_lines;
+            if (likely(each->counting == key))
+                each->runs++;
             else
-                key = tracker_list(self, *block);
+                key = tracker_list(self, each);
         }
-        self->cpu.stack->track->site_since += self->counts_time ? with_lines : 0;
+        if (unlikely(sp - each->reach < peak)) {
+            tracker_watch(self, each, each->count, sp, executed);
+            peak = peak_sp(stack);
+        }
+        sp -= each->pushed;
+        executed += each->count;
     }
-    self->executed += count;
+    stack->track->site_since += self->counts_time ? with_lines : 0;
+    stack->sp = stack->sp == NO_SP ? NO_SP : sp;
+    self->executed = executed;
 }
 
-HOT void count_run(FlowTracker *self, CodeBlock *block, uint32_t instructions)
+/* `sp` is from after the instructions, or NO_SP. */
+HOT void count_run(FlowTracker *self, CodeBlock *block, uint32_t instructions, int64_t sp)
 {
     if (likely(instructions == block->count))
         count_whole(self, &block, &block + 1);
     else
         tracker_count_part(self, block, instructions);
+    if (sp != NO_SP)
+        tracker_end_at(self, block, instructions, sp);
     if (unlikely(self->cpu.interrupts))
         self->handled_until = self->executed;
 }
@@ -183,16 +193,18 @@ HOT void clear_site(FlowTracker *self)
 
 HOT void finish_block(FlowTracker *self, CodeBlock *block, int outcome, const Destination *to, int64_t sp)
 {
-    count_run(self, block, block->count);
+    count_run(self, block, block->count, outcome == SURPRISE || block->next_piece ? NO_SP : sp);
     set_time(self);
     if (self->sites && (outcome == CALL || (outcome <= JUMP && is_entry(to)))) {
         cpu_running(&self->cpu);
         tracker_set_site(self, block, block->ending);
     }
+    self->cpu.chain = self->counts_time && (outcome == CALL || outcome == JUMP) ? block->instructions[block->ending].chain : NO_CHAIN;
     if (unlikely(outcome == NEXT) && block->flow == NEXT && has_symbol(to))
         cpu_fall_into(&self->cpu, to);
     else
         follow_ending(self, block, outcome, to, sp);
+    self->cpu.chain = NO_CHAIN;
     if (self->sites && outcome != CALL)
         clear_site(self);
 }
@@ -233,10 +245,10 @@ NOINLINE int arrive(FlowTracker *self, CodeBlock *block, int64_t sp)
     if (unlikely(!ended)) {
     } else if (unlikely(block->address - self->pending->address < self->pending->whole_size) && restarts(self, ended, block)) {
         run_pieces_before(self, ended = piece_at(self->pending, block->address));
-        count_run(self, ended, instructions_before(ended, block->address));
+        count_run(self, ended, instructions_before(ended, block->address), sp);
     } else if (unlikely(keeps_frame(ended, block->address))) {
         run_pieces_before(self, ended);
-        count_run(self, ended, ended->count);
+        count_run(self, ended, ended->count, sp);
     } else {
         int outcome = outcome_of(self, ended, block->address, sp, false);
         int need = tracker_needs(self, outcome, block->to);
@@ -248,6 +260,7 @@ NOINLINE int arrive(FlowTracker *self, CodeBlock *block, int64_t sp)
     self->pending = block;
     if (unlikely(!ended || !self->cpu.active))
         keep_running(self);
+    tracker_take_sp(self, sp);
     return NEEDS_NOTHING;
 }
 
@@ -287,15 +300,23 @@ HOT void call_plainly(FlowTracker *self, Stack *stack, CodeBlock *ended, const D
     CallTree *tree = cpu->tree;
     Track *track = stack->track;
     SiteState *caller = top_site(self);
+    uint32_t chain = ended->instructions[ended->ending].chain;
+    if (chain && ended->calls_from != path_key(self)) {
+        ended->inlined_node = inlined_node(tree, track->top->node, chain);
+        ended->calls_from = path_key(self);
+    }
+    uint32_t parent = chain ? ended->inlined_node : track->top->node;
     const Node *node = &tree->paths.nodes[ended->node < tree->paths.count ? ended->node : 0];
     uint32_t row = stack->depth;
-    if (node->parent != track->top->node || node->location != to->callee)
-        node = &tree->paths.nodes[ended->node = tree_find(tree, track->top->node, to->callee)];
+    if (node->parent != parent || node->location != to->callee)
+        ended->node = tree_find(tree, parent, to->callee);
     if (unlikely(!ended->node || track->top == track->limit || row == stack->allocated
                  || (self->sites && (ended->callee != to->callee || ended->owner != owner_key(self, caller))))) {
         if (self->sites)
             tracker_set_site(self, ended, ended->ending);
+        cpu->chain = chain;
         open_frame(cpu, row, callee_of(to), sp, ended->next, !cpu->pushed, false);
+        cpu->chain = NO_CHAIN;
         const SiteState *top = top_site(self);
         if (top && stack->depth > row && top->routine && top[-1].call && to->callee > TABLE_FULL) {
             ended->callee = to->callee;
@@ -306,6 +327,7 @@ HOT void call_plainly(FlowTracker *self, Stack *stack, CodeBlock *ended, const D
     }
     track_end_slice(tree, track);
     track_push_node(tree, track, ended->node, to->callee, 0);
+    track->top->chain = chain;
     if (self->sites) {
         uint32_t number = ended->instructions[ended->ending].site;
         sites_move(tree, track, caller, row, number, ended->instructions[ended->ending].entry);
@@ -331,11 +353,13 @@ HOT bool take_plain_turn(FlowTracker *self, Trail *trail, const Turn *turn)
     if (block->address - ended->address <= ended->size)
         return false;
     run_up_to(self, trail, turn->block);
+    tracker_end_at(self, ended, ended->count, turn->sp);
     track_charge(cpu->tree, stack->track, self->executed);
     if (returns)
         return_plainly(self, stack);
     else
         call_plainly(self, stack, ended, block->to, sp);
+    tracker_take_sp(self, turn->sp);
     return true;
 }
 
@@ -346,6 +370,7 @@ int tracker_replay(FlowTracker *self, Trail *trail)
     bool plain = self->counts_time && !self->cpu.sp_mask && self->cpu.tree->running;
     resume_block(self);
     for (Turn *turn = trail->next_turn; turn != turns_end && turn->block <= last; trail->next_turn = ++turn) {
+        self->inner_sp = turn->inner_sp;
         if (likely(plain && take_plain_turn(self, trail, turn)))
             continue;
         run_up_to(self, trail, turn->block - 1);
@@ -378,7 +403,7 @@ uint32_t tracker_stop(FlowTracker *self, const Destination *to, int64_t sp)
     run_pieces_before(self, block);
     self->pending = NULL;
     if (inside || !to || keeps_frame(block, address))
-        count_run(self, block, inside ? instructions_before(block, address) : block->count);
+        count_run(self, block, inside ? instructions_before(block, address) : block->count, sp);
     else
         finish_block(self, block, outcome_of(self, block, address, sp, false), to, sp);
     return inside ? (uint32_t)(whole->address + whole->whole_size - address) : 0;

@@ -14,6 +14,22 @@ enum { NEXT, JUMP, CALL, RETURN, RESUME, HALT, TRAP, STALL, SURPRISE };
 /* These are what an outcome may need from the host before it can be followed. */
 enum { NEEDS_NOTHING, NEEDS_CALLEE, NEEDS_IDLE, NEEDS_HANDLER };
 
+/* These say how an instruction gives the stack pointer a value that is not known beforehand, as
+ * tracer/engine/flow.py's SpWrite does. */
+enum { SP_FIXED, SP_COMPUTED, SP_COPIED, SP_LOADED };
+
+enum { READS, WRITES };
+
+/* tracer/engine/flow.py's GuestInstruction explains the first fields. */
+typedef struct {
+    uint32_t offset, site, chain, line;
+    int32_t pushes, writer;
+    uint32_t begins, ends;
+    uint32_t entry;
+    int64_t pushed_before;            /* The block's earlier instructions push this much. */
+    uint64_t accesses[2], counted[2]; /* These are of READS and WRITES: all so far, and those that a counter has. */
+} GuestInstruction;
+
 /* Instructions that run one after another. tracer/engine/flow.py's Decoded explains the first fields.
  *
  * Where an emulator's block runs into a routine's entry, it is cut into pieces. The first stands for all. */
@@ -21,8 +37,14 @@ typedef struct CodeBlock {
     uint64_t address, next, falls_to, loops_to;
     uint32_t whole_size, whole_count; /* These include the later pieces. */
     uint32_t count, with_lines; /* It has this many instructions, and this many have a source line. */
-    uint64_t counting;          /* It is `owner` while the block is listed, and otherwise 0. */
+    uint64_t counting;          /* It is the `run_key` of the latest `runs` while the block is listed, and otherwise 0. */
     int64_t runs;               /* These are not in the site entries yet. */
+    int64_t reach, pushed;      /* It lowers the stack pointer by at most this before `first_write`, and by this in all. */
+    uint32_t first_write;       /* This is the first instruction that has a `writer`, or else `count`. */
+    uint32_t serial;
+    int64_t earlier_runs;       /* This many of `runs` were in other nodes than that of `counting`. */
+    uint64_t calls_from;        /* In the node of this `path_key`, its call is made from `inlined_node`. */
+    uint32_t inlined_node;
     uint64_t owner;             /* `runs` and the instructions' entries are for this `owner_key`. */
     uint64_t target, key;
     const Destination *to;
@@ -30,24 +52,23 @@ typedef struct CodeBlock {
     uint32_t size, opcode, ending;
     uint32_t node;                                 /* Its call probably goes to this node. */
     uint32_t callee, call_entry, callee_entry;     /* It has called this location for `owner`, unless it is 0. */
-    bool conditional, listed;
+    bool conditional, listed, has_span;
+    bool by_path;  /* It has inlined code or lines, whose time is kept for each node. */
     bool at_entry; /* It begins a routine. */
     uint8_t watch; /* The host's reasons to look at the guest as this block begins, one a bit. */
     struct CodeBlock *next_piece, *next_listed;
-    struct {
-        uint32_t offset, site, entry;
-    } instructions[];
+    GuestInstruction instructions[];
 } CodeBlock;
 
 #define TRAIL_SIZE 16384
 
 typedef struct {
     CodeBlock **block; /* In the trail. */
-    int64_t sp;
+    int64_t sp, inner_sp;
 } Turn;
 
 /* The blocks that have begun to run. One thread may add to it while another follows it. A turn is a
- * block that was reached by a change of frame, with the stack pointer then. */
+ * block that was reached by a change of frame, or follows one that has a `writer`, with the stack pointer then. */
 typedef struct {
     CodeBlock **end, **pending;
     Turn *turns_end, *next_turn;
@@ -68,7 +89,12 @@ typedef struct {
     int64_t last_sp;       /* It is from before the pending instruction. */
     int64_t executed;      /* This counts the instructions of all blocks so far. */
     int64_t handled_until; /* This was `executed` when a handler was last seen to run. */
+    int64_t inner_sp;      /* The pending block was seen to go this low between two of its writers, or it is NO_SP. */
     bool sites;
+    bool by_path;       /* Some block has been, while `executed` was the time. */
+    bool counts_memory;
+    uint32_t memory_counters[2], block_serial;
+    Trie runs_by_node;  /* See counting.c. */
     bool has_symbols; /* Some destination has had one. */
     bool counts_time; /* `executed` is the time. */
     uint32_t idle_location, bank_ranges;

@@ -102,6 +102,15 @@ void gp_at(gp_recorder *gp, uint32_t site, int64_t now)
         sites_at(&gp->recorder.tree, track, site, true);
 }
 
+void gp_count(gp_recorder *gp, uint32_t counter, int64_t amount)
+{
+    if (gp && host_check(gp, counter < gp->recorder.tree.counter_names.count, "a counter is not from gp_counter")
+        && host_check(gp, amount >= 0, "an amount is negative")) {
+        const Stack *stack = gp->tracker.cpu.stack;
+        track_count(&gp->recorder.tree, stack ? stack->track : &gp->current->track, counter, amount);
+    }
+}
+
 static void set_state(gp_recorder *gp, int64_t now, unsigned bit, bool on)
 {
     Track *track = charged(gp, now);

@@ -135,7 +135,7 @@ bool file_put(void *file, const char *kind, const void *bytes, size_t size)
     memcpy(at, kind, 4);
     at = put_number(put_number(put_number(at + 5, size, 8), size, 8), crc_of(self, bytes, size), 4);
     put_number(at, crc_of(self, header, (size_t)(at - header)), 4);
-    Buffer *list = strstr("FULL FIGS SFIG TAIL STAT", kind) ? &self->newest : &self->index;
+    Buffer *list = strstr("FULL FIGS SFIG CFIG CSIT LFIG TAIL STAT", kind) ? &self->newest : &self->index;
     buffer_add_number(list, (uint64_t)self->size, 8);
     return !list->failed && append(self, header + 8, sizeof header - 8) && append(self, bytes, size);
 }

@@ -100,3 +100,8 @@ uint32_t gp_site_at(gp_recorder *gp, uint64_t address)
         *known = number;
     return number;
 }
+
+uint32_t gp_counter(gp_recorder *gp, const char *name)
+{
+    return host_check(gp, name && *name, "a counter has no name") ? counter_number(&gp->recorder.tree, c_string(name)) : NO_COUNTER;
+}

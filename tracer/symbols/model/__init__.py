@@ -2,6 +2,8 @@
 
 from tracer.symbols.model.lines import (
     LONGEST_INSTRUCTION,
+    Function,
+    InlinedCall,
     Line,
     Lines,
     Span,
@@ -15,6 +17,8 @@ from tracer.symbols.model.text import COMMENT, TextFile
 __all__ = [
     "COMMENT",
     "LONGEST_INSTRUCTION",
+    "Function",
+    "InlinedCall",
     "Kind",
     "Line",
     "Lines",

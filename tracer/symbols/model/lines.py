@@ -18,8 +18,37 @@ LONGEST_INSTRUCTION = 4
 """In bytes, on the 8-bit processors whose files say only where each instruction starts."""
 
 
+class Function(NamedTuple):
+    """A function of the source, with the place at which it is defined."""
+
+    name: str
+    file: str | None
+    line: int | None
+    address: int | None = None
+    """Where its own code begins, if it has any besides its inlined copies."""
+
+
+class InlinedCall(NamedTuple):
+    function: Function
+    file: str | None
+    line: int | None
+    """With `file`, this is the place of the call."""
+
+
 class Lines(Protocol):
     def at(self, address: int, bank: int | None) -> Line | None: ...
+
+    def inlined_at(self, address: int) -> list[InlinedCall]:
+        """Returns the inlined calls that lead to `address`, the outermost first."""
+
+    def function_at(self, address: int) -> Function | None:
+        """Returns the function that begins at `address`, if the file tells of functions."""
+
+    def functions(self) -> Iterable[tuple[Function, list[range]]]:
+        """Returns each copy of a function, inlined or not, with the addresses of its code."""
+
+    def all_spans(self) -> "Iterable[Span]":
+        """Returns all code that has a line. No two spans of a bank overlap."""
 
     def saved(self) -> tuple[Any, ...]:
         """Built-in types alone, for a pickle."""
@@ -55,6 +84,21 @@ class Spans:
         searched = banks.values() if bank is None else filter(None, map(banks.get, (bank, None)))
         found = [line for edges, lines in searched if (line := lines[bisect_right(edges, address)])]
         return found[0] if found and (bank is not None or len(set(found)) == 1) else None
+
+    def inlined_at(self, address: int) -> list[InlinedCall]:
+        return []
+
+    def function_at(self, address: int) -> Function | None:
+        return None
+
+    def functions(self) -> Iterable[tuple[Function, list[range]]]:
+        return ()
+
+    def all_spans(self) -> Iterator[Span]:
+        for bank, (edges, lines) in self._banks.items():
+            for start, end, line in zip(edges, edges[1:], lines[1:], strict=False):
+                if line:
+                    yield Span(start, end, line, bank)
 
     @cached_property
     def _banks(self) -> _Banks:

@@ -35,6 +35,7 @@ class Tree {
     Object.assign(this, this.by[measure]);
     this.shortest = new Float64Array(size).fill(NONE);
     this.longest = new Float64Array(size).fill(NONE);
+    this.inlined = new Set();
 
     this.#groupNames.set(ROOT, "All threads");
     let node = Number(several);
@@ -92,6 +93,7 @@ class Tree {
     for (const column of ["routines", "shortest", "longest"]) {
       this[column].set(thread[column], node + 1);
     }
+    for (const row of thread.inlined) this.inlined.add(node + 1 + row);
     this.depths[node] = depth;
     thread.depths.forEach((below, row) => (this.depths[node + 1 + row] = depth + below));
     for (const [measure, columns] of Object.entries(this.by)) {

@@ -81,7 +81,7 @@ class Video {
         totals: of(all),
       });
       const by = { time: times(selves, totals), cpu: times(cpuSelves, cpuTotals) };
-      return { idle, routines: of(routines), depths, by, shortest: [], longest: [] };
+      return { idle, routines: of(routines), depths, by, inlined: [], shortest: [], longest: [] };
     });
   }
 

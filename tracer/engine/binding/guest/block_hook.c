@@ -8,7 +8,7 @@
 
 #define RECENT_BLOCKS 4096
 
-typedef int RegisterReader(void *emulator, int number, void *value);
+typedef int RegisterAccess(void *emulator, int number, void *value);
 
 /* Stands for no block, and saves the hook a test: nothing is at it, or follows it quietly. */
 static CodeBlock NO_BLOCK = {NOWHERE, NOWHERE, NOWHERE, NOWHERE};
@@ -19,8 +19,10 @@ struct BlockHook {
     GuestEvents *guest;
     bool translated; /* Whether unicorn has translated the next block anew. */
     bool wide, at_once;
-    int sp_register;
-    RegisterReader *read_register;
+    int sp_register, pc_register;
+    int64_t inner_sp; /* This is the lowest that `on_inner_sp` has seen since the last turn, or NO_SP. */
+    RegisterAccess *read_register, *write_register;
+    int it_register; /* It holds the state of Thumb's IT, or is 0 on a CPU that has none. */
     uint8_t watching; /* A block that has one of these bits in `watch` goes to Python. */
     int64_t alarm;    /* So does each block that begins at this count of instructions, or later. */
     PyObject *on_block, *on_error;
@@ -116,6 +118,21 @@ HOT void add_to_trail(BlockHook *self, CodeBlock *block, bool at_once)
         enter_python(self->guest, 0, 0);
 }
 
+HOT uint64_t register_value(const BlockHook *self, void *emulator, int number)
+{
+    union { uint32_t narrow; uint64_t wide; } value;
+    self->read_register(emulator, number, &value);
+    return self->wide ? value.wide : value.narrow;
+}
+
+HOT int64_t take_inner_sp(BlockHook *self)
+{
+    int64_t sp = self ? self->inner_sp : NO_SP;
+    if (unlikely(sp != NO_SP))
+        self->inner_sp = NO_SP;
+    return sp;
+}
+
 NOINLINE void on_turn(void *emulator, CodeBlock *block, BlockHook *self)
 {
     /* After a return from an interrupt, Python looks whether it has led to another task. */
@@ -123,17 +140,15 @@ NOINLINE void on_turn(void *emulator, CodeBlock *block, BlockHook *self)
         enter_python(self->guest, block->address, block->whole_size);
         return;
     }
-    union { uint32_t narrow; uint64_t wide; } sp;
-    self->read_register(emulator, self->sp_register, &sp);
     Turn *turn = self->trail.turns_end;
-    *turn = (Turn){self->trail.end, self->wide ? stack_pointer(sp.wide) : sp.narrow};
+    *turn = (Turn){self->trail.end, stack_pointer(register_value(self, emulator, self->sp_register)), take_inner_sp(self)};
     STORE_RELEASE(&self->trail.turns_end, turn + 1);
     add_to_trail(self, block, self->at_once);
 }
 
 HOT void on_known_block(void *emulator, uint64_t address, CodeBlock *block, BlockHook *self)
 {
-    if (keeps_frame(self->last, address))
+    if (keeps_frame(self->last, address) & (self->last->first_write == self->last->count))
         add_to_trail(self, block, false);
     else
         on_turn(emulator, block, self);
@@ -166,6 +181,41 @@ static void on_translation(void *emulator, void *block, void *before, BlockHook 
     self->last = &NO_BLOCK;
 }
 
+/* unicorn calls this where a block's stack is deepest, if nothing else tells the stack pointer there. */
+static void on_inner_sp(void *emulator, uint64_t address, uint32_t size, BlockHook *self)
+{
+    int64_t sp = stack_pointer(register_value(self, emulator, self->sp_register));
+    self->inner_sp = self->inner_sp == NO_SP ? sp : LESSER(self->inner_sp, sp);
+}
+
+enum { MEMORY_WRITE = 17 }; /* This is UC_MEM_WRITE. */
+
+/* To tell a hook the PC, unicorn also stores the state of an IT block. The running code expects none there,
+ * and would leave it to the next block, which would then skip instructions. */
+static void clear_it_state(BlockHook *self, void *emulator)
+{
+    uint32_t status = (uint32_t)register_value(self, emulator, self->it_register), cleared = status & ~0x0600FC00u;
+    if (cleared != status)
+        self->write_register(emulator, self->it_register, &cleared);
+}
+
+/* Each turn is followed at once while this hook is on, so that an access is counted in its own frame. */
+static void on_access(void *emulator, int access, uint64_t address, int size, int64_t value, BlockHook *self)
+{
+    CodeBlock *block = self->guest->state == FOLLOWING ? self->trail.end[-1] : NULL;
+    uint64_t pc = register_value(self, emulator, self->pc_register) & self->guest->address_mask;
+    if (self->it_register)
+        clear_it_state(self, emulator);
+    while (block && block->next_piece && pc >= block->next_piece->address)
+        block = block->next_piece;
+    if (!block)
+        return;
+    uint32_t i = 0;
+    while (i + 1 < block->count && block->address + block->instructions[i + 1].offset <= pc)
+        i++;
+    block->instructions[i].accesses[access == MEMORY_WRITE ? WRITES : READS]++;
+}
+
 typedef struct {
     uint64_t address;
     int rights;
@@ -187,29 +237,38 @@ PyObject *tlb_hook_address(PyObject *module, PyObject *unused)
 
 PyObject *guest_block_hook(GuestEvents *self, PyObject *args)
 {
-    unsigned long long reader;
-    int sp_register, wide;
+    unsigned long long reader, writer;
+    int sp_register, pc_register, it_register, wide, counts_memory;
     PyObject *callback, *on_error;
-    if (!PyArg_ParseTuple(args, "KipOO", &reader, &sp_register, &wide, &callback, &on_error))
+    if (!PyArg_ParseTuple(args, "(KKiiip)pOO", &reader, &writer, &sp_register, &pc_register, &it_register, &wide, &counts_memory, &callback, &on_error))
         return NULL;
     if (self->state != FOLLOWING || self->hook || self->read)
         return PyErr_Format(TraceError, "this CPU cannot take a block hook");
+    uint32_t *counters = self->tracker.memory_counters;
+    if (counts_memory && ((counters[READS] = counter_number(self->tracker.cpu.tree, c_string("reads"))) == NO_COUNTER
+                          || (counters[WRITES] = counter_number(self->tracker.cpu.tree, c_string("writes"))) == NO_COUNTER))
+        return PyErr_Format(PyExc_ValueError, "a profiler has at most %d counters", MOST_COUNTERS);
     BlockHook *hook = self->hook = lib_calloc(1, sizeof *hook);
     if (!hook)
         return PyErr_NoMemory();
-    hook->read_register = (RegisterReader *)(uintptr_t)reader;
+    hook->read_register = (RegisterAccess *)(uintptr_t)reader;
+    hook->write_register = (RegisterAccess *)(uintptr_t)writer;
+    hook->it_register = it_register;
     hook->sp_register = sp_register;
+    hook->pc_register = pc_register;
+    hook->inner_sp = NO_SP;
     hook->wide = wide;
     hook->alarm = INT64_MAX;
     hook->guest = self;
     block_hook_forget(hook);
     empty_trail(self);
     self->tracker.counts_time = guest_ticks(self);
-    hook->at_once = !self->tracker.counts_time; /* The host's time cannot be read later. */
+    self->tracker.counts_memory = counts_memory;
+    hook->at_once = !self->tracker.counts_time || counts_memory; /* The host's time cannot be read later. */
     hook->on_block = Py_NewRef(callback);
     hook->on_error = Py_NewRef(on_error);
-    return Py_BuildValue("KKK", (unsigned long long)(uintptr_t)on_block,
-                         (unsigned long long)(uintptr_t)on_translation, (unsigned long long)(uintptr_t)hook);
+#define ADDRESS(thing) (unsigned long long)(uintptr_t)(thing)
+    return Py_BuildValue("KKKKK", ADDRESS(on_block), ADDRESS(on_translation), ADDRESS(on_inner_sp), ADDRESS(on_access), ADDRESS(hook));
 }
 
 PyObject *guest_enter(GuestEvents *self, PyObject *args)
@@ -229,6 +288,7 @@ PyObject *guest_enter(GuestEvents *self, PyObject *args)
     CodeBlock *known = table_get(&tracker->blocks, address & self->address_mask, (uint64_t)bank);
     CodeBlock *block = known && known->whole_size == size && !translated ? known : guest_decode(self, address, bank, size);
     bool good = block;
+    tracker->inner_sp = take_inner_sp(self->hook);
     for (int need; good && (good = set_moment(self)) && (need = tracker_arrive(tracker, block, stack_pointer(sp)));)
         good = guest_provide(self, need, block->to);
     if (!good)
@@ -277,6 +337,7 @@ PyObject *guest_stop(GuestEvents *self, PyObject *args)
             return NULL;
     if (!to && pc != NOWHERE)
         return NULL;
+    tracker->inner_sp = take_inner_sp(self->hook);
     uint32_t rest = tracker_stop(tracker, to, sp);
     empty_trail(self);
     return PyLong_FromUnsignedLong(rest);

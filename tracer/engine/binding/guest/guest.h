@@ -141,7 +141,7 @@ HOT bool guest_begin(GuestEvents *self, uint64_t pc, int64_t bank, int64_t sp, u
     CodeBlock *block = table_get(&tracker->blocks, pc, (uint64_t)bank);
     if (unlikely(!block || block->opcode != opcode || !tracker->pending || !keeps_frame(tracker->pending, pc)))
         return guest_begin_slow(self, pc, bank, sp, opcode, moment);
-    if (tracker->sites || unlikely(!cpu_is_running(&tracker->cpu))) {
+    if (tracker->sites || unlikely(block->has_span || !cpu_is_running(&tracker->cpu))) {
         guest_at(self, moment);
         tracker_pass(tracker);
     }

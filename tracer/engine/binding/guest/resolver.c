@@ -60,7 +60,7 @@ Destination *guest_callee(GuestEvents *self, uint64_t address, int64_t bank)
     return to;
 }
 
-static CodeBlock *block_from(const CallTree *tree, PyObject *decoded)
+static CodeBlock *block_from(FlowTracker *tracker, PyObject *decoded)
 {
     CodeBlock head = {0};
     PyObject *instructions;
@@ -78,21 +78,23 @@ static CodeBlock *block_from(const CallTree *tree, PyObject *decoded)
     if (!block)
         return (CodeBlock *)PyErr_NoMemory();
     *block = head;
-    for (uint32_t i = 0; i < head.count; i++)
-        if (!PyArg_ParseTuple(PyTuple_GET_ITEM(instructions, i), "II", &block->instructions[i].offset,
-                              &block->instructions[i].site)) {
+    for (uint32_t i = 0; i < head.count; i++) {
+        GuestInstruction *each = &block->instructions[i];
+        if (!PyArg_ParseTuple(PyTuple_GET_ITEM(instructions, i), "IIIIiiII", &each->offset, &each->site, &each->chain,
+                              &each->line, &each->pushes, &each->writer, &each->begins, &each->ends)) {
             lib_free(block);
             return NULL;
-        } else {
-            block->with_lines += site_has_line(tree, block->instructions[i].site);
         }
+    }
+    block->serial = ++tracker->block_serial;
+    tracker_sum_up(tracker, block);
     return block;
 }
 
 static CodeBlock *decode_piece(GuestEvents *self, uint64_t address, int64_t bank, uint32_t size)
 {
     PyObject *decoded = ASK(self, DECODE, "KNI", (unsigned long long)address, bank_object(bank), size);
-    CodeBlock *block = decoded ? block_from(self->tracker.cpu.tree, decoded) : NULL;
+    CodeBlock *block = decoded ? block_from(&self->tracker, decoded) : NULL;
     Py_XDECREF(decoded);
     if (!block)
         return NULL;

@@ -471,6 +471,8 @@ HOT bool sync_frames(StackMirror *self, Thread *thread, PyObject *frames, PyObje
         else if (good && is_on_track(track, top))
             sites_at_slow(&recorder->core.tree, track, top->depth, site, true);
     }
+    if (occasion == BEFORE_STEP)
+        recorder_count_step(recorder, track, FOLLOW);
     shadow->busy = false;
     Py_XDECREF(fresh);
     Py_DECREF(shadow);

@@ -171,6 +171,7 @@ static PyObject *call_located(PyObject *object, CALL_ARGUMENTS)
     uint32_t before = sites_number(track, depth), location = track->top->location;
     if (number != NO_SITE)
         sites_at(tree, track, number, true);
+    recorder_count_step(recorder, track, LOCATE);
     count_step(self);
     if (at_top)
         return call_and_leave(self, args, flags, keywords, thread);
@@ -190,8 +191,21 @@ static PyObject *call_located(PyObject *object, CALL_ARGUMENTS)
     return result;
 }
 
+static PyObject *call_counted(PyObject *object, CALL_ARGUMENTS)
+{
+    Traced *self = (Traced *)object;
+    if (!stack_has_room_fast() && !stack_has_room())
+        return NULL;
+    Thread *thread = wrapper_thread(self->recorder);
+    if (thread)
+        track_count(&self->recorder->core.tree, &thread->track, self->location, 1);
+    return thread || !PyErr_Occurred() ? call_through(self, args, flags, keywords) : NULL;
+}
+
 vectorcallfunc traced_vectorcall(int kind, bool resumable, bool general)
 {
+    if (kind == COUNT)
+        return call_counted;
     if (kind == LOCATE || kind == FOLLOW)
         return kind == LOCATE ? call_located : call_followed;
     return resumable ? call_resumable : general ? call_general : kind == DISPATCH ? call_dispatch : call_traced;

@@ -20,13 +20,15 @@ PyObject *traced_new(PyObject *module, PyObject *args)
     self->call = PyFunction_Check(function) ? ((PyFunctionObject *)function)->vectorcall : PyObject_Vectorcall;
     if (!PyArg_ParseTuple(plan, "iIO&O&OO", &kind, &self->location, argument_parse, &self->key, argument_parse,
                           &self->second, &number, &self->stack)
-        || (kind != TRACE && !self->key.steps) || (kind == FOLLOW && !guest_stack_check(self->stack, self->recorder))) {
+        || (kind != TRACE && kind != COUNT && !self->key.steps)
+        || (kind == COUNT && self->location >= self->recorder->core.tree.counter_names.count)
+        || (kind == FOLLOW && !guest_stack_check(self->stack, self->recorder))) {
         Py_DECREF(self);
         return PyErr_Format(PyExc_TypeError, "this is no Plan");
     }
     keys_init(&self->names, number);
     const Ticks *ticks = self->recorder->ticks;
-    self->is_step = ticks && ticks->steps >> (kind & 3) & 1;
+    self->is_step = ticks && ticks->steps >> (kind & 7) & 1;
     /* A step counts once, however many decorators its function has. */
     for (PyObject *inner = function; PyObject_TypeCheck(inner, &TracedType); inner = ((Traced *)inner)->function)
         self->is_step &= !(((Traced *)inner)->is_step && ((Traced *)inner)->recorder == self->recorder);

@@ -4,7 +4,7 @@
 #include "binding/wrappers/wrappers.h"
 
 /* The kinds of tracer/engine/keys.py's Plan, which explains the fields. */
-enum { TRACE, DISPATCH, LOCATE, FOLLOW };
+enum { TRACE, DISPATCH, LOCATE, FOLLOW, COUNT };
 
 typedef struct {
     PyObject_HEAD

@@ -1,0 +1,117 @@
+"""What an instruction does to the stack pointer, by its disassembly.
+
+Whatever writes it in a way that is not listed counts as computed, and then the register is read.
+"""
+
+import re
+from collections.abc import Callable
+from functools import lru_cache
+from typing import TypeAlias
+
+from tracer.engine import SpWrite
+
+Effect: TypeAlias = int | SpWrite
+"""The bytes that an instruction pushes, which are negative if it pops, or else how it writes."""
+
+_NUMBER = r"(-?(?:0x[0-9a-f]+|\d+))"
+_Rule: TypeAlias = tuple[str, Effect | Callable[..., Effect]]
+
+
+def _by_rules(mention: str, *rules: _Rule) -> Callable[[str], Effect]:
+    """The first rule that matches holds. A function is given the groups of its pattern."""
+
+    @lru_cache(1 << 12)
+    def effect(text: str) -> Effect:
+        for pattern, result in rules if re.search(mention, text) else ():
+            if match := re.fullmatch(pattern, text):
+                return result(*match.groups()) if callable(result) else result
+        return 0
+
+    return effect
+
+
+def _pushes(number: str) -> int:
+    return int(number, 0)
+
+
+def _pops(number: str) -> int:
+    return -int(number, 0)
+
+
+def _moves(before: str | None, after: str) -> int:
+    """An access may add to its base register before it, or after it."""
+    return _pops(before or after)
+
+
+def _list_size(registers: str) -> int:
+    return sum(8 if name[0] == "d" else 4 for name in registers.split(", "))
+
+
+arm = _by_rules(
+    r"sp\b|push|pop|msr|cps",
+    (r"v?push(?:\.w)? \{(.*)\}", _list_size),
+    (r"v?pop(?:\.w)? \{(.*)\}", lambda registers: -_list_size(registers)),
+    (rf"subw?(?:\.w)? sp, (?:sp, )?#{_NUMBER}", _pushes),
+    (rf"addw?(?:\.w)? sp, (?:sp, )?#{_NUMBER}", _pops),
+    (rf"(?:ldr|str)d?(?:\.w)? (?!sp).*\[sp(?:, #{_NUMBER}\]!|\], #{_NUMBER})", _moves),
+    (r"ldr\S* sp, .*|msr\S* (?:[mp]sp|control|cpsr).*|cps .*", SpWrite.LOADED),
+    (r"mov\S* sp, .*|(?:add|sub)\S* sp, (?!sp)\w+, .*", SpWrite.COPIED),
+    (r"v?(?:push|pop).*|.*sp!.*|.*\[sp.*\][!,].*|(?!st|cm|ldm|v)\S+ sp,.*", SpWrite.COMPUTED),
+)
+
+aarch64 = _by_rules(
+    r"sp\b|spsel",
+    (rf"sub sp, sp, #{_NUMBER}(, lsl #12)?", lambda n, high: _pushes(n) << (12 if high else 0)),
+    (rf"add sp, sp, #{_NUMBER}(, lsl #12)?", lambda n, high: _pops(n) << (12 if high else 0)),
+    (rf".*\[sp(?:, #{_NUMBER}\]!|\], #{_NUMBER})", _moves),
+    (r"msr spsel.*", SpWrite.LOADED),
+    (r"\S+ sp, (?!sp).*", SpWrite.COPIED),
+    (r".*\[sp\],.*|(?!cm)\S+ sp,.*", SpWrite.COMPUTED),
+)
+
+riscv = _by_rules(
+    r" sp,",
+    (rf"(?:c\.addi(?:16sp)? sp|addi sp, sp), {_NUMBER}", _pops),
+    (r"(?:c\.)?(?:s[bhwd]|swsp|sdsp|b(?:eq|ne|lt|ge|gt|le)\w*) sp,.*", 0),
+    (r"(?:c\.)?(?:l[wd]|l[wd]sp|lui|auipc|csr\w+) sp,.*", SpWrite.LOADED),
+    (r"(?:c\.)?mv sp,.*|addi? sp, (?!sp).*", SpWrite.COPIED),
+    (r"\S+ sp,.*", SpWrite.COMPUTED),
+)
+
+mips = _by_rules(
+    r" \$sp,",
+    (rf"addiu? \$sp, \$sp, {_NUMBER}", _pops),
+    (r"(?:s[bhw]|b\w+|mtc0) \$sp,.*", 0),
+    (r"(?:lw|lui|mfc0) \$sp,.*", SpWrite.LOADED),
+    (r"\S+ \$sp, (?!\$sp).*", SpWrite.COPIED),
+    (r"\S+ \$sp,.*", SpWrite.COMPUTED),
+)
+
+
+def x86(word: int) -> Callable[[str], Effect]:
+    whole = r"(?:[er]\w+|-?\d\w*|[dq]word .*)"
+    return _by_rules(
+        r"[er]sp\b|push|pop|call|ret|leave|enter",
+        (r"pop [er]sp|mov [er]sp, .*\[.*|mov [er]sp, \d\w*|xchg .*[er]sp.*", SpWrite.LOADED),
+        (rf"push {whole}|(?:\w+ )?call .*", word),
+        (rf"pop {whole}|(?:\w+ )?ret", -word),
+        (rf"sub [er]sp, {_NUMBER}", lambda n: _short(_pushes(n))),
+        (rf"add [er]sp, {_NUMBER}", lambda n: _short(_pops(n))),
+        (r"(?:mov|lea) [er]sp, (?!\[[er]sp).*", SpWrite.COPIED),
+        (r"(?:push|pop(?!cnt)|leave|enter|i?ret).*|(?!cmp|test)\S+ [er]sp,.*", SpWrite.COMPUTED),
+    )
+
+
+def _short(change: int) -> Effect:
+    """capstone shows some negative numbers as large ones."""
+    return change if abs(change) < 1 << 30 else SpWrite.COMPUTED
+
+
+m68000 = _by_rules(
+    r"a7|link|unlk|pea|[jb]sr|rt[sdre]",
+    (r"[jb]sr.*|pea.*|move\.l (?!.*a7\)\+).*, -\(a7\)|clr\.l -\(a7\)", 4),
+    (r"rts|movea?\.l \(a7\)\+, (?!.*a7).*", -4),
+    (r"movea\S* [^ad].*, a7|lea\S* (?!.*\(a\d\)).*, a7", SpWrite.LOADED),
+    (r"movea\S* .*, a7", SpWrite.COPIED),
+    (r"(?:link|unlk|rt).*|.*-\(a7\).*|.*\(a7\)\+.*|(?!cmp).*, a7", SpWrite.COMPUTED),
+)
