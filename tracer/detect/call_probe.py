@@ -20,7 +20,7 @@ from tracer.runner import Hook, Target
 
 _ENTER, _TAIL_CALL, _LEAVE, _NODE = range(4)
 _MOST_EVENTS, _LARGEST_TREE, _FEWEST_CALLS = 100_000, 20_000, 30
-_MOST_MIXES = 24
+_MOST_MIXES, _LAST_LOOK = 24, 5000
 
 Event = tuple[int, int, Target, Any]
 """This is its number, its kind, its probe, and the function or the node."""
@@ -51,11 +51,17 @@ class CallProbes:
     def __init__(self, plan: Plan) -> None:
         self.plan = plan
         self.events: list[Event] = []
-        self._thread = 0
+        self.late: dict[tuple[Target, int], Event] = {}
+        """Once the log is full, this has each probe's first sight of a function, and its last of
+        a node."""
+        self._thread = self._count = self._newest = 0
+        self._awaited = {site.target[:2] for site in plan.calls}
 
     @property
     def is_full(self) -> bool:
-        return len(self.events) >= _MOST_EVENTS
+        """The survey may have seen a kind of call that the program makes only later."""
+        has_seen_all = not self._awaited and self._count > self._newest + _LAST_LOOK
+        return has_seen_all and len(self.events) >= _MOST_EVENTS
 
     def call_hook(self, target: Target) -> Hook:
         def call(is_open: bool | None, routine: object) -> bool | None:
@@ -63,6 +69,9 @@ class CallProbes:
                 type(routine) is str or type(routine).__qualname__ in self.plan.function_types
             ):
                 self._thread = get_ident()
+            if (place := target[:2]) in self._awaited:
+                self._awaited.discard(place)
+                self._newest = self._count
             return self._log(_TAIL_CALL if is_open else _ENTER, target, routine) or is_open
 
         leave: Callable[[Any], Any] = lambda _: self._log(_LEAVE, target, None)  # noqa: E731
@@ -77,8 +86,16 @@ class CallProbes:
 
     def _log(self, kind: int, target: Target, thing: object) -> bool:
         """The log starts at the first guest function, which leaves the parser out."""
-        if is_logged := self._thread == get_ident() and len(self.events) < _MOST_EVENTS:
-            self.events.append((len(self.events), kind, target, thing))
+        if self._thread != get_ident():
+            return False
+        event = self._count, kind, target, thing
+        self._count += 1
+        if is_logged := len(self.events) < _MOST_EVENTS:
+            self.events.append(event)
+        elif kind == _NODE:
+            self.late[target, id(thing)] = event
+        elif type(thing) is str or type(thing).__qualname__ in self.plan.function_types:
+            self.late.setdefault((target, id(thing)), event)
         return is_logged
 
 
@@ -88,6 +105,7 @@ class CallJudge:
         self._events = defaultdict[Target, list[Event]](list)
         for event in (events := probes.events[:]):
             self._events[event[2]].append(event)
+        self._late = sorted(probes.late.copy().values())
         self._bound = bindings(text)
         self._trees: dict[int, frozenset[int] | None] = {}
         self._routines: dict[int, Routine | None] = {}
@@ -215,6 +233,7 @@ class CallJudge:
 
     def _with_nodes(self, sites: Sequence[CallSite], seen: Fit) -> Finding:
         calls = [routine for site in sites for routine in self._called(site.target)]
+        self._check_late(sites, calls)
         flags, nodes = _dispatch_flags(sites), seen.right + seen.strays
         makers = " and ".join(flags[1::2])
         evidence = [
@@ -233,6 +252,26 @@ class CallJudge:
                 part for e in self._covering(False) for part in flag("--locate", _whole(e), "None")
             )
         return Finding(flags, evidence, self._evaluators)
+
+    def _check_late(self, sites: Sequence[CallSite], calls: Sequence[Routine]) -> None:
+        """Rejects them if a routine ran without them after the log was full."""
+        targets = {site.target for site in sites}
+        trees = {routine.nodes for routine in calls}
+        others: dict[int, Target] = {}
+        ran: dict[int, Target] = {}
+        for _, kind, probe, thing in self._late:
+            if kind == _NODE:
+                if id(thing) in others and probe in self._evaluators:
+                    ran[id(thing)] = others[id(thing)]
+                continue
+            if id(thing) not in self._routines:
+                self._routines[id(thing)] = self._routine(thing)
+            if (routine := self._routines[id(thing)]) and probe in targets:
+                trees.add(routine.nodes)
+            elif routine:
+                others |= dict.fromkeys(routine.nodes - routine.roots, probe)
+        for node in set(ran).difference(*trees):
+            raise Rejected(f"it misses calls that come later, as at {ran[node]}")
 
     def _without_nodes(self, sites: Sequence[CallSite]) -> Finding:
         """The guest was compiled to Python, or each call runs a loop of its own."""
