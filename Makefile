@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 BUILD_INPUTS := setup.cfg setup.py build_backend.py $(shell find formats tracer -name '*.[ch]')
-BENCHMARKS ?= hooks library vms emulators emulate memory samplers files timeline report startup commands symbols host_stacks
+BENCHMARKS ?= hooks library vms emulators emulate more_than_time memory samplers files timeline report startup commands symbols host_stacks
 
 .PHONY: demo test lint bench wheels
 

@@ -18,11 +18,13 @@ PRIVATE_CONSTRUCTORS = (
 )
 INTERNAL = {
     formats.ThreadTree: "locations depths calls total_times self_times total_cpu_times"
-    " self_cpu_times min_times max_times parents ends idle columns sites",
-    formats.Snapshot: "sources counts_steps",
-    formats.Timeline: "blocks gaps trees spans_within",
+    " self_cpu_times min_times max_times parents ends idle columns sites extras"
+    " counter_sites with_sites_of",
+    formats.Snapshot: "sources counts_steps symbol_files",
+    formats.Timeline: "blocks gaps trees spans_within inlined stacks_of without_inlined",
     formats.VideoFrames: "of rows dropped",
     formats.Limits: "check",
+    tracer.Symbols: "inlined_at source_functions source_lines",
 }
 """Attributes that the package's own modules share, and that the manual does not promise."""
 

@@ -91,3 +91,25 @@ def test_task(guestprof):
     guestprof.assert_routine(profiler.snapshot(now=500), "task", worst_call=100)
 """)
     assert "the worst call of task took 490 cycles" in run(0)
+
+
+def test_stacks_and_counters_have_budgets(run, tmp_path):
+    (tmp_path / "test_game.py").write_text("""
+import pytest, tracer
+@pytest.fixture
+def game():
+    profiler = tracer.Profiler()
+    with profiler.zone("update"), profiler.zone("draw"):
+        profiler.count("gas", 21)
+    return profiler
+def test_deep_enough(guestprof, game): guestprof.assert_stack(game, 2)
+def test_too_deep(guestprof, game): guestprof.assert_stack(game, frames=1)
+def test_no_bytes(guestprof, game): guestprof.assert_stack(game, bytes=100)
+def test_gas(guestprof, game): guestprof.assert_routine(game, "update", total=21, counter="gas")
+def test_less_gas(guestprof, game): guestprof.assert_routine(game, "draw", total=20, counter="gas")
+""")
+    output = run(0)
+    assert "3 failed, 2 passed" in output
+    assert "held 2 frames, for a budget of 1" in output and "update > draw" in output
+    assert "held an unknown number of bytes" in output
+    assert "draw took 21 gas, over its budget of 20 gas" in output

@@ -90,6 +90,8 @@ static void one_call(gp_recorder *gp)
     case 31: gp_switch_task(gp, word(), when()); break;
     case 32: gp_reset(gp, when(), when()); break;
     case 33: gp_fail(gp, word()); break;
+    case 42: gp_count(gp, gp_counter(gp, word()), when()); break;
+    case 43: case 44: gp_count(gp, number(), number()); break;
     case 34: case 35: case 36: gp_at(gp, number(), when()); break;
     case 37: case 38: case 39: case 40: case 41: gp_exit(gp, when()); break;
     default: gp_enter(gp, number(), when());

@@ -80,6 +80,7 @@ VM_EVENTS = st.one_of(
     *[event("at", st.integers(1, 3))] * 2,
     event("unwind", st.integers(0, 3)),
     event("switch_to", THREADS),
+    event("count", NAMES, st.integers(0, 9)),
     *map(event, ("sleep", "wake", "vsync", "exit_all", "stop", "start", "start")),
 )
 CPU_EVENTS = st.one_of(
@@ -114,6 +115,9 @@ def test_a_virtual_machine(shared_library, tmp_path, monkeypatch, script, timeli
         elapsed += step
         now, ours = elapsed % 32 if bits else elapsed, arguments
         if verb == "exit" and not profiler.depth:
+            continue
+        if verb == "count":
+            host(verb, host("counter", arguments[0]), arguments[1]), profiler.count(*arguments)
             continue
         if verb == "switch_to":
             ours, arguments = ([each] for each in threads[arguments[0]])

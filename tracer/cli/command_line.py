@@ -81,6 +81,15 @@ class _Parser(ArgumentParser):
             **options,
         )
 
+    def parse_known_args(self, args: Any = None, namespace: Any = None) -> tuple[Any, list[str]]:
+        """Python 3.11's argparse misses an optional argument that comes after an option."""
+        parsed, rest = super().parse_known_args(args, namespace)
+        for action in self._actions:
+            is_missing = action.nargs == "?" and getattr(parsed, action.dest, "") is None
+            if is_missing and not action.option_strings and rest and not rest[0].startswith("-"):
+                setattr(parsed, action.dest, rest.pop(0))
+        return parsed, rest
+
     def exit(self, status: int = 0, message: str | None = None) -> NoReturn:
         sys.stdout.flush()  # So that `main` learns of a closed pipe after --help too.
         super().exit(status, message)

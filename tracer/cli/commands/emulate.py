@@ -233,6 +233,7 @@ _MOS6502 = _Kind("6502 code", _mos6502, ("cycles", "cpu", "load", "start", "arg"
 def _kind_of(args: Namespace) -> _Kind:
     """It also refuses the flags of the other kinds."""
     path = Path(args.image)
+    path.stat()
     is_rom = path.suffix.lower() in (".gb", ".gbc", ".sgb") or args.video_frames
     kind = _GAME_BOY if is_rom else _MOS6502
     if path.is_file():  # A pipe can be read only once.
