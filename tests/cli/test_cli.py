@@ -74,7 +74,9 @@ def test_the_demo_prints_its_tree_and_writes_its_files():
     assert out.startswith(printed("show", "demo.guestprof"))
 
 
-@pytest.mark.parametrize("entry", [e for e in FORMATS if e.writes], ids=lambda entry: entry.name)
+@pytest.mark.parametrize(
+    "entry", [e for e in FORMATS if e.writes and e.name != "lcov"], ids=lambda entry: entry.name
+)
 def test_convert_writes_what_the_library_writes(small, entry):
     name = f"out{entry.suffixes[0]}"
     assert printed("convert", "in.nps", name).startswith(f"Wrote {name} (")

@@ -42,15 +42,16 @@ def block_hook(cpu):
         cpu._enter(address, size, sp, translated, 0)
 
     cpu._settle_by(lambda: read_register)
-    native = cpu._block_hook(cast(read_register, c_void_p).value, 0, False, on_block, pytest.fail)
+    registers = cast(read_register, c_void_p).value, 0, 0, 0, 0, False
+    native = cpu._block_hook(registers, False, on_block, pytest.fail)
 
     def enter(address, size, translated, new_sp):
         nonlocal sp
         sp = new_sp
         if translated:
-            CFUNCTYPE(None, *[c_void_p] * 4)(native[1])(0, 0, 0, native[2])
+            CFUNCTYPE(None, *[c_void_p] * 4)(native[1])(0, 0, 0, native[-1])
         hook = CFUNCTYPE(None, c_void_p, c_uint64, c_uint32, c_void_p)(native[0])
-        return hook(0, address, size, native[2])
+        return hook(0, address, size, native[-1])
 
     return enter
 

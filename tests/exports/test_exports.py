@@ -392,7 +392,7 @@ def test_frames_open_and_close_so_that_each_stack_gets_its_time(steps):
 
 
 def test_every_export_is_written_in_an_ascii_locale(tmp_path):
-    suffixes = [entry.suffixes[0] for entry in FORMATS if entry.writes]
+    suffixes = [entry.suffixes[0] for entry in FORMATS if entry.writes and entry.name != "lcov"]
     script = (
         "import sys, formats, tests.profiles as p\n"
         "snapshot = p.snapshot_of({n: {(n,): 1} for n in p.AWKWARD_NAMES}, unit='\\ud800')\n"

@@ -347,7 +347,7 @@ def check_damaged(original, edits):
         start = place % (len(data) + 1)
         data[start : start + (len(patch) if length is None else length)] = patch
     try:
-        found, lines, _ = parse(bytes(data), Path("damaged"), Limits())
+        found, lines, *_ = parse(bytes(data), Path("damaged"), Limits())
     except FormatError as error:
         assert str(error).isprintable()
         return
@@ -355,6 +355,7 @@ def check_damaged(original, edits):
     for symbol in found:
         line = image.line_at(symbol.address, symbol.bank)
         assert line is None or line[1] >= 0
+        assert all(call.function.name is not None for call in image.inlined_at(symbol.address))
         routine = image.routine_at(symbol.address, symbol.bank)
         assert routine is None or (routine.name and routine.start <= symbol.address < routine.end)
 

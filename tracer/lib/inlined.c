@@ -2,22 +2,22 @@
 
 typedef struct {
     uint32_t outer, location;
-} Link;
+} ChainLink;
 
 uint32_t chain_add(CallTree *tree, uint32_t outer, uint32_t location)
 {
-    if (outer > tree->chains.size / sizeof(Link) || location <= TABLE_FULL || location >= tree->names.count)
+    if (outer > tree->chains.size / sizeof(ChainLink) || location <= TABLE_FULL || location >= tree->names.count)
         return NO_CHAIN;
     tree->chains.failed = false;
-    buffer_add(&tree->chains, &(Link){outer, location}, sizeof(Link));
-    return tree->chains.failed ? NO_CHAIN : (uint32_t)(tree->chains.size / sizeof(Link));
+    buffer_add(&tree->chains, &(ChainLink){outer, location}, sizeof(ChainLink));
+    return tree->chains.failed ? NO_CHAIN : (uint32_t)(tree->chains.size / sizeof(ChainLink));
 }
 
 uint32_t inlined_node(CallTree *tree, uint32_t node, uint32_t chain)
 {
     if (chain == NO_CHAIN || !tree->paths.nodes[node].parent)
         return node;
-    Link link = ((const Link *)(void *)tree->chains.bytes)[chain - 1];
+    ChainLink link = ((const ChainLink *)(void *)tree->chains.bytes)[chain - 1];
     uint32_t outer = inlined_node(tree, node, link.outer), found = tree_find(tree, outer, link.location);
     const Node *around = &tree->paths.nodes[outer];
     if (found)

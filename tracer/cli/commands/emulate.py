@@ -233,7 +233,6 @@ _MOS6502 = _Kind("6502 code", _mos6502, ("cycles", "cpu", "load", "start", "arg"
 def _kind_of(args: Namespace) -> _Kind:
     """It also refuses the flags of the other kinds."""
     path = Path(args.image)
-    path.stat()
     is_rom = path.suffix.lower() in (".gb", ".gbc", ".sgb") or args.video_frames
     kind = _GAME_BOY if is_rom else _MOS6502
     if path.is_file():  # A pipe can be read only once.
@@ -241,6 +240,7 @@ def _kind_of(args: Namespace) -> _Kind:
             kind = _ELF if file.read(4) == b"\x7fELF" else kind
     for name in _ELF.flags + _GAME_BOY.flags + _MOS6502.flags:
         if name not in kind.flags and getattr(args, name) is not None:
+            path.stat()  # A file that is missing has no kind.
             raise ValueError(f"{_flag(name)} does not apply to {args.image}, which is {kind.name}")
     return kind
 

@@ -54,7 +54,7 @@ static void pass_spans(FlowTracker *self, const GuestInstruction *instruction, i
     }
 }
 
-static void count_accesses(FlowTracker *self, CodeBlock *block, GuestInstruction *instruction)
+static void count_accesses(FlowTracker *self, GuestInstruction *instruction)
 {
     CallTree *tree = self->cpu.tree;
     Track *track = self->cpu.stack->track;
@@ -78,7 +78,7 @@ void tracker_watch(FlowTracker *self, CodeBlock *block, uint32_t instructions, i
         if (each->begins || each->ends)
             pass_spans(self, each, time + i);
         if (self->counts_memory)
-            count_accesses(self, block, each);
+            count_accesses(self, each);
     }
 }
 
