@@ -135,7 +135,7 @@ class DwarfLines:
         read = {
             key: _Unit(
                 Spans(partial(self._spans, [unit]), self._path),
-                UnitFunctions(unit, paths, self._kept),
+                UnitFunctions(unit, paths, self._kept, lambda at: self._mangled.get(at, [])),
             )
             for key, unit in units.items()
         }
@@ -145,6 +145,14 @@ class DwarfLines:
         others = [key for key in units if key not in ranged]
         lines = Spans(partial(self._spans, [units[key] for key in others]), self._path)
         return _Index(ranges, [read[k] for k in sorted(ranged)], [read[k] for k in others], lines)
+
+    @cached_property
+    def _mangled(self) -> dict[int, list[str]]:
+        names: dict[int, list[str]] = {}
+        for symbol in self._symbols:
+            if symbol.name.startswith("_Z"):
+                names.setdefault(symbol.address, []).append(symbol.name)
+        return names
 
     def _kept(self, end: int) -> bool:
         """Whether the code from 0 to `end` is in the program. Linkers move discarded code to 0."""
