@@ -30,7 +30,9 @@ def write(snapshot: Snapshot, stream: BinaryIO, *, symbols: Code | None = None) 
     if not lines:
         raise ValueError("coverage needs source lines, and the symbols have none; build with -g")
     functions = defaultdict[str, Counter[tuple[int, str]]](Counter)
-    for name, file, line, ranges, bank in symbols.source_functions():
+    # Two symbol files may tell of the same copy.
+    copies = {(*each[:3], tuple(each[3]), each[4]) for each in symbols.source_functions()}
+    for name, file, line, ranges, bank in copies:
         ran = any(hits(addresses, bank) for addresses in ranges)
         functions[file][line, name] += max([int(ran), *hits(ranges[0][:1], bank)])
     for file in sorted(lines.keys() | functions.keys()):

@@ -197,6 +197,48 @@ def test_coverage_refuses_another_build():
     )
 
 
+def test_coverage_refuses_runs_of_different_programs():
+    for name, options in ("a", "-O2"), ("copy", "-O2"), ("b", "-O0"), ("bare", "-O0 -g0"):
+        emulated(shutil.copy(inlined(options=options), f"{name}.elf"), "-o", f"{name}.guestprof")
+    for other in "b.guestprof", "bare.guestprof":
+        assert "a .lcov file for each" in refusal("merge", "a.guestprof", other, "-o", "all.lcov")
+    printed("merge", "a.guestprof", "copy.guestprof", "-o", "all.lcov")
+    assert coverage("all.lcov")[0]["run"] == 2
+
+
+LOCAL_CPP = """#define INLINED __attribute__((always_inline))
+volatile int v;
+namespace { struct A { INLINED void go() { v = 1; } }; }
+namespace n { static inline INLINED void both(int x) { v = x; } }
+void (*volatile pointer)(int) = n::both;
+extern "C" void run() {
+    [&]() INLINED { v = 2; }();
+    [&]() INLINED { v = 3; v = 4; }();
+    A().go(); n::both(5); pointer(6); v = 7;
+}
+"""
+
+
+@pytest.mark.parametrize("options", ["-O2", "-O2 -flto"])
+def test_gccs_lambdas_and_local_functions_have_a_row_each_and_coverage(options):
+    with open("a.cpp", "w") as file:
+        file.write(LOCAL_CPP)
+    flags = f"{BARE} -Wl,-e,run -g {options} a.cpp -o a.elf"
+    subprocess.run([tool("g++", "g++"), *flags.split()], check=True)
+    emulated("a.elf", "-o", "a.guestprof", "-o", "a.lcov")
+    rows = record("top", "a.guestprof")["hot_spots"]
+    assert sorted((row["name"], row["line"], row["self_time"]) for row in rows if row["line"]) == [
+        ("(anonymous namespace)::A::go", 3, 1),
+        ("run::{lambda}::operator()", 7, 1),
+        ("run::{lambda}::operator()", 8, 2),
+    ]
+    assert [(r["name"], r["self_time"]) for r in rows if "both" in r["name"]] == [
+        ("n::both(int)", 3)
+    ]
+    functions = coverage("a.lcov")[0]
+    assert (functions["run::{lambda}::operator():8"], functions["n::both(int)"]) == (1, 2)
+
+
 def test_coverage_from_the_debug_files_of_cc65_and_sdcc(tmp_path):
     sim65_program(tmp_path)
     emulated(
