@@ -20,7 +20,7 @@ INTERNAL = {
     formats.ThreadTree: "locations depths calls total_times self_times total_cpu_times"
     " self_cpu_times min_times max_times parents ends idle columns sites extras"
     " counter_sites with_sites_of",
-    formats.Snapshot: "sources counts_steps symbol_files",
+    formats.Snapshot: "sources counts_steps symbol_files is_reversed",
     formats.Timeline: "blocks gaps trees spans_within inlined stacks_of without_inlined",
     formats.VideoFrames: "of rows dropped",
     formats.Limits: "check",

@@ -6,6 +6,7 @@ from base64 import b64encode
 from collections.abc import Sequence
 from operator import sub
 
+from formats.html import measures
 from formats.html.lanes import lanes
 from formats.html.names import short_names
 from formats.html.parts import Parts
@@ -37,6 +38,17 @@ from formats.views import (
 )
 
 
+def content_with_views(
+    snapshot: Snapshot, timeline: bool, folders: Sequence[str] | None
+) -> dict[str, object]:
+    """Each counter, and the tree without inlined frames, is a profile of its own in the page."""
+    views = [
+        (key, title, view and _packed(content(view, timeline, folders)))
+        for key, title, view in measures.other_views(snapshot)
+    ]
+    return content(snapshot, timeline, folders) | {"views": views}
+
+
 def content(snapshot: Snapshot, timeline: bool, folders: Sequence[str] | None) -> dict[str, object]:
     events, frames = snapshot.timeline if timeline else None, snapshot.video_frames
     events = events and events.without_inlined()
@@ -57,6 +69,9 @@ def content(snapshot: Snapshot, timeline: bool, folders: Sequence[str] | None) -
         "listings": {
             number[one.location]: _listing(one) for one in found if one.location in number
         },
+        "stacks": measures.stacks(snapshot),
+        "spans": measures.spans(snapshot),
+        "singleCalls": measures.single_calls(snapshot, number) if timeline else {},
         "hit": hits_counted_as(snapshot),
         "series": _packed(series) if frames or events else None,
     }
@@ -75,6 +90,7 @@ def comparison_content(found: Comparison, names: Sequence[str]) -> dict[str, obj
         for notice in described_notices(side)
     ]
     return _heading(after, locations) | {
+        "work": (found.before, found.after),
         "compared": list(map(printable, names)),
         "notices": notices,
         "threads": threads,
@@ -97,6 +113,7 @@ def _heading(snapshot: Snapshot, locations: Sequence[FrameLocation]) -> dict[str
         "nanosecondsPerTick": NANOSECONDS.get(snapshot.unit),
         "ticksPerSecond": snapshot.ticks_per_second,
         "sampled": snapshot.sampled,
+        "reversed": snapshot.is_reversed,
         "call": counted_as(snapshot).removesuffix("s"),
         "startedMs": snapshot.started_ms,
         "notices": list(map(printable, described_notices(snapshot))),
@@ -148,7 +165,7 @@ def _listing(listing: Listing) -> dict[str, object]:
 
 
 def _video(frames: VideoFrames, events: Timeline | None, wanted: bool) -> dict[str, object]:
-    why_not = "the profile has no timeline: record with timeline=True or a capture"
+    why_not = "it has no timeline, as it was recorded without one or is a view such as --thread"
     return {
         "first": frames.first,
         "work": frames.work,

@@ -7,14 +7,25 @@ from importlib.resources import files
 from string import Template
 from typing import BinaryIO
 
-from formats.html.content import as_json, comparison_content, content
+from formats.html.content import as_json, comparison_content, content_with_views
 from formats.model import Snapshot
 from formats.views import Comparison
 
 _STYLES = ("theme", "page", "charts", "tables", "narrow")
 _SCRIPTS = (
     *("page", "figures", "model/tree", "model/routines", "model/search", "model/video"),
-    *("grid", "tables", "details", "boxes", "flame", "video", "lanes", "source", "summary"),
+    *(
+        "grid",
+        "tables",
+        "measures",
+        "details",
+        "boxes",
+        "flame",
+        "video",
+        "lanes",
+        "source",
+        "summary",
+    ),
     *("controls", "address", "main"),
 )
 """They are joined into one module, in which each uses only those before it."""
@@ -29,7 +40,7 @@ def write(
     source_folders: str | Sequence[str] = (),
 ) -> None:
     folders = [source_folders] if isinstance(source_folders, str) else source_folders
-    _write(content(snapshot, timeline, folders if source else None), stream)
+    _write(content_with_views(snapshot, timeline, folders if source else None), stream)
 
 
 def write_comparison(found: Comparison, names: Sequence[str], stream: BinaryIO) -> None:

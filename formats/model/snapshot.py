@@ -41,6 +41,8 @@ class Snapshot:
     """By the file's name in the sites."""
     symbol_files: tuple[SymbolFile, ...] = attrs.field(default=(), eq=False)
     """Those that named the guest's code. Coverage needs them again, for the code that never ran."""
+    is_reversed: bool = attrs.field(default=False, eq=False)
+    """Whether each frame has its callers under it, as `callers` gives them."""
     counts_steps: bool = attrs.field(default=False, eq=False)
     """Whether hits are steps of the VM, and not the times that a line ran."""
 

@@ -35,7 +35,7 @@ def callers(snapshot: Snapshot, *, max_depth: int = 1024, max_nodes: int = 2_000
         for tree in snapshot.threads
     ]
     folded = sum(folded for _, folded in results)
-    snapshot = attrs.evolve(snapshot, counters=())  # Reverse `by_counter` to see one.
+    snapshot = attrs.evolve(snapshot, counters=(), is_reversed=True)
     return with_threads(snapshot, (tree for tree, _ in results), callers_folded=folded)
 
 

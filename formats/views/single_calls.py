@@ -22,6 +22,8 @@ class Call(NamedTuple):
 class CallSpread(NamedTuple):
     p99: int
     slowest: list[Call]
+    times: Counter[int]
+    """How many calls took each time."""
 
 
 def call_spreads(
@@ -55,6 +57,7 @@ def call_spreads(
         routines[routine]: CallSpread(
             _percentile(counts, 99),
             [call(time, -start, thread) for time, start, thread in sorted(slowest[routine])[::-1]],
+            counts,
         )
         for routine, counts in times.items()
         if _agrees(wanted[routines[routine]], counts)

@@ -1,7 +1,8 @@
 """The part of a snapshot that falls in a range of video frames."""
 
 from collections.abc import Iterator
-from itertools import islice
+from functools import partial
+from itertools import chain, islice
 from operator import sub
 
 import attrs
@@ -33,7 +34,7 @@ def video_range(snapshot: Snapshot, first: int, last: int | None = None) -> Snap
             " record to a capture file to keep them all"
         )
     markers = tuple(marker for marker in timeline.markers if start <= marker.time < end)
-    part = attrs.evolve(timeline, blocks=tuple(_pack(timeline, start, end)), markers=markers)
+    part = attrs.evolve(timeline, blocks=tuple(_pack(timeline, chosen)), markers=markers)
     notices = {key: count for key, count in snapshot.notices.items() if key != "timeline_dropped"}
     if lost := {row.location for tree in snapshot.threads for row in tree.sites}:
         notices["sites_left_out"] = notices.get("sites_left_out", 0) + len(lost)
@@ -50,8 +51,14 @@ def video_range(snapshot: Snapshot, first: int, last: int | None = None) -> Snap
     )
 
 
-def _pack(timeline: Timeline, start: int, end: int) -> Iterator[bytes]:
-    events, first, latest = _events(timeline, start, end), 0, start
+def _pack(timeline: Timeline, frames: VideoFrames) -> Iterator[bytes]:
+    """The part of a video frame that `stop` cut short lies between two, and is left out."""
+    gaps = [
+        pair for pair in zip(frames.ends, frames.starts[1:], strict=False) if pair[0] != pair[1]
+    ]
+    edges = [frames.starts[0], *chain(*gaps), frames.ends[-1]]
+    events = chain.from_iterable(map(partial(_events, timeline), edges[::2], edges[1::2]))
+    first, latest = 0, edges[0]
     while batch := list(islice(events, blocks.BLOCK_EVENTS)):
         times, words = zip(*batch, strict=True)
         yield blocks.pack(first, latest, times, words)

@@ -4,8 +4,10 @@ from array import array
 
 import attrs
 import pytest
+from selenium.common import WebDriverException
 from selenium.webdriver import ActionChains, Keys
 from selenium.webdriver.support.select import Select
+from selenium.webdriver.support.wait import WebDriverWait
 
 import formats
 import tracer
@@ -246,3 +248,63 @@ def test_it_works_in_a_notebooks_frame(show, browser, demo, tmp_path):
     browser.switch_to.frame(0)
     (report := Report(browser))["#video-chart"].send_keys(Keys.HOME, Keys.RIGHT)
     assert report.texts("#totals b")[0] == f"{demo.video_frames.work[1]:,} cycles"
+
+
+def test_a_focused_comparison_has_the_commands_totals(show, tmp_path):
+    paths = [str(tmp_path / name) for name in ("a.guestprof", "b.guestprof", "diff.html")]
+    for frames, path in zip(
+        ({"a": 100, "a>fib": 400}, {"a": 900, "a>fib": 100}), paths, strict=False
+    ):
+        formats.save(snapshot_of({"main": frames}, **CYCLES), path)
+    assert main(["diff", *paths[:2], "--focus", "fib", "-o", paths[2]]) == 0
+    assert show(tmp_path / "diff.html").texts("#totals b") == [
+        "▼ 75.0%",
+        "400 cycles",
+        "100 cycles",
+    ]
+
+
+def test_a_reversed_page_says_so_and_has_the_true_hot_spots(show):
+    report = show(formats.callers(GAME))
+    assert report.text("#tree-tab") == "Reversed call tree"
+    assert report.hot_spots() == hot_spots(GAME)
+    assert report.selected == "draw"
+    assert report.links("callers") == [("loop", "2 calls", "700")]
+    assert report.links("callees") == [("mul", "5 calls", "200")]
+
+
+def test_a_picked_thread_has_its_time_and_its_hottest_routine(show):
+    report = show(snapshot_of({"a": {"f": 500}, "b": {"f": 100, "f>g": 400}}, **CYCLES))
+    assert report.selected == "f"
+    report.pick(1)
+    assert (report.selected, report.texts("#totals dt")[-1]) == ("g", "In b")
+    assert report.texts("#totals b")[-1] == "500 cycles"
+
+
+def test_the_hits_of_visualvms_sampler_are_the_commands(show):
+    snapshot = formats.load(shared("nps-real/v1.2-sampled.nps"))
+    thread = next(tree for tree in snapshot.threads if "Render" in tree.name)
+    part = formats.prune(formats.only_thread(snapshot, thread.name), 1)
+    assert {row[-1] for row in show(part).hot_spots()} == {row[-1] for row in hot_spots(part)}
+
+
+def test_a_counter_a_slow_call_and_a_link_to_a_routine(show, clock):
+    profiler = tracer.Profiler(clock, timeline=True)
+    for frame in range(9):
+        with profiler.zone("draw"):
+            clock.advance(90 if frame == 6 else 10)
+        with profiler.zone("pay"):
+            profiler.count("gas", 21), clock.advance(1)
+        profiler.vsync()
+    report = show(snapshot := profiler.snapshot())
+    assert report.text("#one-call") == "10 to 90 cycles; 99% took at most 90"
+    report["#slowest"].click()
+    assert (report.text("#summary .badge"), report.selected) == ("video frame 6 only", "draw")
+    browser, address = report.browser, report.browser.current_url.partition("#")[0]
+    browser.get("about:blank"), browser.get(f"{address}#routine=1")
+    assert Report(browser).selected == "pay"
+    Select(report["#view"]).select_by_visible_text("gas")
+    WebDriverWait(browser, 20, ignored_exceptions=[WebDriverException]).until(
+        lambda _: report.texts("#totals b")[:1] == ["189 gas"]
+    )
+    assert Report(browser).hot_spots() == hot_spots(formats.by_counter(snapshot, "gas"))

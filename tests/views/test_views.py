@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import formats
+import tracer
 from formats import FrameLocation
 from formats.model import blocks
 from tests.profiles import CYCLES, chain, flat, played, snapshot_of, snapshots, stacks
@@ -358,3 +359,12 @@ def test_callers_is_every_stack_read_backwards(snapshot, max_depth):
         assert {
             stack: frame.total_time for stack, frame in stacks(result) if frame.total_time
         } == +expected
+
+
+def test_a_range_across_a_stop_has_the_work_of_its_video_frames(clock):
+    profiler = tracer.Profiler(clock, timeline=True)
+    profiler.enter("main"), clock.advance(10), profiler.vsync()
+    clock.advance(3), profiler.stop(), clock.advance(100), profiler.start()
+    clock.advance(20), profiler.vsync()
+    part = formats.video_range(profiler.snapshot(), 0, 1)
+    assert part.threads[0].total_time == sum(part.video_frames.work) == part.duration == 30

@@ -1,9 +1,12 @@
 // What is on show, kept after the # of the URL, so that Back, reloading and links all work.
 
+const KEEP_DELAY = 100;
+
 class Address {
   /** A notebook's frame has no URL of its own. */
   #kept = location.protocol !== "about:";
   #gesture = null;
+  #keeping = 0;
   #fields = new URLSearchParams(location.hash.slice(1));
 
   constructor(changed) {
@@ -29,8 +32,16 @@ class Address {
     if (String(this.#fields) === before) return;
     const same = gesture !== null && gesture === this.#gesture;
     this.#gesture = gesture;
-    this.changed();
     if (this.#kept) history[same ? "replaceState" : "pushState"](null, "", `#${this.#fields}`);
+    this.changed();
+  }
+
+  /** Puts what is already on show into the link, and adds no step to go back by. */
+  keep(name, value) {
+    this.#fields.set(name, value);
+    clearTimeout(this.#keeping); // Browsers limit how often the history may change.
+    const write = () => history.replaceState(null, "", `#${this.#fields}`);
+    if (this.#kept) this.#keeping = setTimeout(write, KEEP_DELAY);
   }
 
   /** A range of video frames, which is written as their first and last numbers. */

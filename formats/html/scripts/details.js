@@ -27,7 +27,7 @@ function frameFigures(tree, node) {
   return [
     ["Total", timeAndShare(tree, tree.totals[node])],
     time[node] !== cpu[node] && [title, worded(other[node])],
-    routine && ["Self", timeAndShare(tree, tree.selves[node])],
+    routine && !profile.reversed && ["Self", timeAndShare(tree, tree.selves[node])],
     routine && [CALLS_TITLE, tree.inlined.has(node) ? "inlined" : count(tree.calls[node])],
     timed && ["Shortest call", worded(tree.shortest[node])],
     timed && ["Longest call", worded(tree.longest[node])],
@@ -71,17 +71,20 @@ class Details {
           headline("Total", amount(spot.total), share(spot.total, tree.time)),
           headline(CALLS_TITLE, count(spot.calls), `by ${counted(spot.frames, "call path")}`),
         ];
+    const above = [aboveRoutine(tree, routine), (at) => tree.parents[at]];
+    const below = [belowRoutine(tree, routine), (at) => at];
     return [
       element("p", { id: "place", class: "note" }, profile.places[routine]),
       element("dl", { class: "figures" }, ...figures),
-      this.#links("callers", "Callers", callersOf(tree, routine), spot, (at) => tree.parents[at]),
-      this.#links("callees", "Callees", calleesOf(tree, routine), spot, (at) => at),
+      this.#links("callers", "Callers", spot, ...(profile.reversed ? below : above)),
+      this.#links("callees", "Callees", spot, ...(profile.reversed ? above : below)),
+      ...singleCalls(routine, this.actions),
       element("h3", {}, `Selected call path, under ${clipped(tree.shortName(tree.parents[node]))}`),
     ];
   }
 
   /** `target` says which node a link leads to, given the heaviest frame that it sums. */
-  #links(id, title, sums, spot, target) {
+  #links(id, title, spot, sums, target) {
     const list = element("div", { id }, sums.size > 0 && element("h3", {}, title));
     const waiting = [...sums.values()].sort((a, b) => b.total - a.total);
     const addSome = () => {

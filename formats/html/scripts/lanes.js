@@ -133,23 +133,28 @@ class Lanes {
       deepest = Math.max(deepest, this.depths[lane.words[at] >> STACK_SHIFT]);
     }
     /** The routine at that level, and the one that ran. */
-    const routinesAt = (time, level) => {
+    const stacksAt = (time, level) => {
       const at = countUpTo(lane.ends, time);
       const leaf = lane.words[at] >> STACK_SHIFT;
       if (!(lane.starts[at] <= time) || this.depths[leaf] < level) return [];
       let stack = this.drawn[leaf];
       while (this.depths[stack] > level) stack = parents[stack];
-      return stack === leaf ? [routines[leaf]] : [routines[stack], routines[leaf]];
+      return stack === leaf ? [leaf] : [stack, leaf];
     };
     const canvas = this.#canvas(`Lane of ${lane.name}`, (time, level) => {
-      const [own, leaf] = routinesAt(time, level).map((routine) => profile.names[routine]);
+      const [own, leaf] = stacksAt(time, level).map((stack) => profile.names[routines[stack]]);
       return own
         ? [own, leaf && `running ${leaf}`, `${worded(time - this.from)} in`].filter(Boolean)
         : [];
     });
-    canvas.addEventListener("click", (event) =>
-      this.actions.selectRoutine(routinesAt(...this.#placeOf(event))[0]),
-    );
+    canvas.addEventListener("click", (event) => {
+      const path = [];
+      let [stack] = stacksAt(...this.#placeOf(event));
+      for (; stack !== undefined && parents[stack] !== NONE; stack = parents[stack]) {
+        path.push(routines[stack]);
+      }
+      if (path.length) this.actions.selectCall(lane.name, path);
+    });
     const draw = (context, xOf) => this.#drawCalls(lane, context, xOf);
     return {
       name: lane.name,

@@ -7,11 +7,18 @@ const actions = {
     const { tree, top } = shown;
     if (!tree.holds(top, node) && !tree.holds(node, top)) actions.zoom(ROOT);
     select(node);
+    if (!tree.isGroup(node)) address.keep("routine", tree.routines[node]);
+  },
+  /** `path` has the routines of a call in a thread, the innermost first. */
+  selectCall(thread, path) {
+    const node = shown.tree.find(thread, path);
+    if (node === NONE) actions.selectRoutine(path[0]);
+    else actions.select(node);
   },
   selectRoutine: (routine) =>
     shown.spots.has(routine) && actions.select(shown.spots.get(routine).heaviest),
   zoom: (node) => address.go({ zoom: node || "" }),
-  showRange: (range, gesture) => address.go({ frames: Address.written(range), zoom: "" }, gesture),
+  showRange: (range, gesture) => address.go({ frames: Address.written(range), zoom: "", routine: "" }, gesture),
   showView: (view, gesture) => address.go({ chart: Address.written(view) }, gesture),
 };
 const shown = { node: ROOT, top: ROOT };
@@ -31,12 +38,12 @@ function changed(...names) {
 
 function update() {
   const first = !shown.tree;
+  if (changed("view") && !first) return location.reload();
   if (changed("theme")) showTheme(!first);
   const asked = address.range("frames");
   const range = asked && video.range(asked[0], asked[1] - 1);
   if (changed("frames")) {
     shown.threads = range ? video.threads(range) : profile.threads;
-    showSummary(shown.threads, range);
     lanes?.show(range);
   }
   if (changed("frames", "chart")) videoChart?.show(range, address.range("chart"));
@@ -66,6 +73,7 @@ function showTheme(redraw) {
 function showTree(range) {
   const measure = listMeasures(address.get("by"));
   const picked = listThreads(shown.threads, measure, address.get("thread"));
+  showSummary(shown.threads, range, picked);
   shown.tree = new Tree(
     shown.threads,
     picked === "all" ? workingThreads() : [Number(picked)],
@@ -82,14 +90,12 @@ function showTree(range) {
 }
 
 function showSearch(newTree) {
-  const routine = shown.search?.tree.routines[shown.node];
   byId("search").value = address.get("search");
   shown.search = new Search(shown.tree, address.get("search"));
   byId("matches").textContent = shown.search.describe();
   for (const panel of panels) panel.show(shown.tree, shown.search, shown.spots);
-  if (shown.search.active) select(hottest());
-  else if (!newTree) select(shown.node);
-  else select((shown.spots.get(routine)?.self && shown.spots.get(routine).heaviest) || hottest());
+  const linked = shown.spots.get(Number(address.get("routine") || NaN))?.heaviest;
+  select(newTree || shown.search.active ? (linked ?? hottest()) : shown.node);
 }
 
 /** Of the routines that match the search, the one with the most self time, or change in it. */
@@ -107,11 +113,11 @@ function setUpFields() {
   const on = (id, type, changes, gesture) =>
     byId(id).addEventListener(type, ({ target }) => address.go(changes(target.value), gesture));
   const otherTheme = () => (document.documentElement.dataset.theme === "dark" ? "light" : "dark");
-  on("thread", "change", (thread) => ({ thread, zoom: "" }));
+  on("thread", "change", (thread) => ({ thread, zoom: "", routine: "" }));
   on("measure", "change", (by) => ({ by }));
-  on("search", "input", (search) => ({ search }), "typing");
+  on("search", "input", (search) => ({ search, routine: "" }), "typing");
   on("theme", "click", () => ({ theme: otherTheme() }));
-  on("whole-run", "click", () => ({ frames: "", zoom: "" }));
+  on("whole-run", "click", () => ({ frames: "", zoom: "", routine: "" }));
   darkSystem.addEventListener("change", showTheme);
   onKeys(byId("search"), {
     Enter: () => document.querySelector('[role="tabpanel"]:not([hidden]) .grid').focus(),
@@ -119,7 +125,13 @@ function setUpFields() {
   });
 }
 
+if (profile.reversed) {
+  byId("flame-title").textContent = "Reversed flame graph: callers below";
+  byId("tree-tab").textContent = "Reversed call tree";
+}
 showNotices();
+showPeaksAndSpans();
+setUpViews();
 setUpTabs(() => tables.forEach((table) => table.select(shown.node))); // Hidden, they cannot scroll.
 update();
 setUpFields();

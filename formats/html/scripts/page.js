@@ -1,7 +1,11 @@
 // The profile, and the few tools that every panel uses to build its part of the page.
 
 const byId = (id) => document.getElementById(id);
-const profile = JSON.parse(byId("profile").textContent);
+const whole = JSON.parse(byId("profile").textContent);
+const askedView = () => new URLSearchParams(location.hash.slice(1)).get("view") ?? "";
+const [VIEW = "", , packedView] = whole.views?.find(([key, , packed]) => packed && key === askedView()) ?? [];
+/** The figures of the view that is on show: time, a counter, or either with inlined code folded. */
+const profile = packedView ? await unpacked(packedView) : whole;
 /** The video frames and the timeline, which are packed since they can be long. */
 const series = profile.series ? await unpacked(profile.series) : {};
 const COMPARING = Boolean(profile.compared);

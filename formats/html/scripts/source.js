@@ -36,7 +36,7 @@ class SourcePanel {
         ),
       );
     }
-    const titles = cells("th", capital(profile.hit ?? ""), "Self", "Total", "Share", "", "");
+    const titles = cells("th", capital(profile.hit ?? ""), "Self", "Total", "Share of the routine", "", "");
     this.#box.replaceChildren(
       lines.length
         ? element("table", {}, element("thead", {}, element("tr", {}, ...titles)), body)

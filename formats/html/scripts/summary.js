@@ -4,8 +4,12 @@ function sumOver(threads, numbers, measure) {
   return numbers.reduce((sum, number) => sum + measured(threads[number], measure).time, 0);
 }
 
-function showSummary(threads, range) {
-  const figures = COMPARING ? comparedTotals(threads) : totals(threads, range);
+function showSummary(threads, range, picked) {
+  const figures = COMPARING ? comparedTotals() : totals(threads, range);
+  const isPart = picked !== "all" && String(workingThreads()) !== picked;
+  if (isPart && !COMPARING && !(range && video.whyNot(range))) {
+    figures.push(threadTotal(threads, Number(picked)));
+  }
   byId("totals").replaceChildren(...figures.filter(Boolean));
   document.title = `${byId("totals").querySelector("b").textContent} · guestprof`;
   if (profile.startedMs) {
@@ -40,8 +44,17 @@ function totals(threads, range) {
   ];
 }
 
-function comparedTotals(threads) {
-  const [before, after] = ["before", "after"].map((run) => sumOver(threads, workingThreads(), run));
+/** The other headlines are of all threads. */
+function threadTotal(threads, number) {
+  const name = `In ${clipped(profile.threadNames[number])}`;
+  const { time } = measured(threads[number], "time");
+  const work = sumOver(threads, workingThreads(), "time");
+  const remark = threads[number].idle ? "not work" : `${share(time, work)} of the work`;
+  return headline(name, worded(time), remark);
+}
+
+function comparedTotals() {
+  const [before, after] = profile.work;
   return [
     headline("Change", growth(before, after), change(after - before)),
     headline("Before", worded(before), profile.compared[0]),

@@ -61,12 +61,12 @@ class VideoChart {
     }
     const work = Float64Array.from(video.work.slice(...(range ?? []))).sort();
     const sum = work.reduce((all, ticks) => all + ticks);
-    this.mean = sum / work.length;
+    this.mean ??= video.work.reduce((all, ticks) => all + ticks) / video.count;
     byId("video-figures").replaceChildren(
       ...pairs([
         ["Worst", worded(work.at(-1))],
         ["99th percentile", worded(work[Math.ceil((work.length * 99) / 100) - 1])],
-        ["Mean", worded(this.mean)],
+        ["Mean", worded(sum / work.length)],
         ["Min", worded(work[0])],
       ]),
     );
@@ -129,7 +129,7 @@ class VideoChart {
     context.setLineDash([4, 4]);
     context.strokeRect(-1, Math.round(floor - this.mean * scale) + 0.5, width + 2, 0);
     const legend = [
-      perBar > 1 ? `each bar: worst of ${count(perBar)}` : "grey: idle, dashes: mean",
+      perBar > 1 ? `each bar: worst of ${count(perBar)}` : "grey: idle, dashes: the run's mean",
     ];
     if (cut) legend.push("▴ cut off");
     const labels = {

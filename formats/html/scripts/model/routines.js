@@ -12,14 +12,15 @@ class Sum {
   heaviest = NONE;
   #openUntil = 0;
 
-  add(tree, node) {
+  /** In a reversed tree, only a routine's frame at the top level has its own figures: `isOwn`. */
+  add(tree, node, isOwn) {
     const outermost = this.#openUntil <= node;
     this.frames++;
-    this.self += tree.selves[node];
+    if (isOwn) this.self += (profile.reversed ? tree.totals : tree.selves)[node];
     if (COMPARING) this.before += tree.by.before.selves[node];
     if (COMPARING) this.after += tree.by.after.selves[node];
     // An inner frame is in the same samples as the outer one.
-    if (outermost || CALL !== "sample") this.calls += tree.calls[node];
+    if (isOwn && (outermost || !profile.sampled)) this.calls += tree.calls[node];
     if (!outermost) return;
     this.#openUntil = tree.ends[node];
     this.total += tree.totals[node];
@@ -30,13 +31,13 @@ class Sum {
 }
 
 /** A Map with the Sum of the frames that have each key. A frame whose key is null is in none. */
-function sumsBy(tree, keyOf) {
+function sumsBy(tree, keyOf, calleeOf = (node) => node) {
   const sums = new Map();
   for (let node = 0; node < tree.size; node++) {
     const key = tree.isGroup(node) ? null : keyOf(node);
     if (key === null) continue;
     if (!sums.has(key)) sums.set(key, new Sum());
-    sums.get(key).add(tree, node);
+    sums.get(key).add(tree, node, !profile.reversed || tree.isGroup(tree.parents[calleeOf(node)]));
   }
   return sums;
 }
@@ -46,14 +47,18 @@ function hotSpots(tree) {
   return sumsBy(tree, (node) => tree.routines[node]);
 }
 
-/** The frames of `routine`, by their caller's routine, which is NONE at the top level. */
-function callersOf(tree, routine) {
+/** The frames of `routine`, by their parent's routine, which is NONE at the top level. */
+function aboveRoutine(tree, routine) {
   const { routines, parents } = tree;
-  return sumsBy(tree, (node) => (routines[node] === routine ? routines[parents[node]] : null));
+  const hasKey = (node) => !(profile.reversed && tree.isGroup(parents[node]));
+  const keyOf = (node) =>
+    routines[node] === routine && hasKey(node) ? routines[parents[node]] : null;
+  return sumsBy(tree, keyOf, (node) => parents[node]);
 }
 
-/** The frames that `routine` called, by their routine. */
-function calleesOf(tree, routine) {
+/** The frames directly under those of `routine`, by their routine. */
+function belowRoutine(tree, routine) {
   const { routines, parents } = tree;
-  return sumsBy(tree, (node) => (routines[parents[node]] === routine ? routines[node] : null));
+  const keyOf = (node) => (routines[parents[node]] === routine ? routines[node] : null);
+  return sumsBy(tree, keyOf, (node) => parents[node]);
 }

@@ -71,6 +71,18 @@ class Tree {
     return top <= node && node < this.ends[top];
   }
 
+  /** The node of a thread's real calls, which are given innermost first, or NONE. */
+  find(thread, path) {
+    return this.routines.findIndex((routine, node) => {
+      for (const wanted of path) {
+        if (this.routines[node] !== wanted || this.inlined.has(node)) return false;
+        do node = this.parents[node];
+        while (this.inlined.has(node));
+      }
+      return this.isGroup(node) && this.name(node) === thread;
+    });
+  }
+
   /** A new array, in order of first entry. */
   children(node) {
     const children = [];
