@@ -1,5 +1,5 @@
 """Follows the control flow of guest machine code."""
 
-from tracer.cpu.cpu import GuestCpu
+from tracer.cpu.cpu import OUTSIDE, GuestCpu
 
-__all__ = ["GuestCpu"]
+__all__ = ["OUTSIDE", "GuestCpu"]

@@ -12,6 +12,7 @@ import formats
 from formats import Snapshot
 from formats.files import Format
 from tracer.console import ProgressBar, is_closed_pipe, plain_warnings, say
+from tracer.symbols import recorded_symbols
 
 STANDARD = "-"
 """In place of a file's name: standard input or output."""
@@ -26,7 +27,7 @@ _HOW_TO_OPEN = {
     "pprof": "go tool pprof -http=: {}",
     "callgrind": "kcachegrind {}",
     "pstats": "python -m pstats {}",
-    "lcov": "genhtml -o coverage {}",
+    "lcov": "genhtml --ignore-errors source -o coverage {}",
     "folded": "flamegraph.pl {}",
 }
 
@@ -73,8 +74,6 @@ class Output(NamedTuple):
                     protect(file, [self])
         options = self.options
         if self.format.name == "lcov" and "symbols" not in options:
-            from tracer.symbols.recorded import recorded_symbols  # It is slow to import.
-
             options = options | {"symbols": recorded_symbols(snapshot)}
         with plain_warnings(self.name), ProgressBar(f"Writing {self.name}") as bar:
             if not self.is_file:

@@ -2,6 +2,7 @@
 
 from tracer.symbols.model import InlinedCall, Symbol, overlapping
 from tracer.symbols.names import demangled
+from tracer.symbols.recorded import recorded_symbols
 from tracer.symbols.symbols import (
     Symbols,
     address_of,
@@ -25,4 +26,5 @@ __all__ = [
     "is_plain_label",
     "overlapping",
     "read_perf_map",
+    "recorded_symbols",
 ]

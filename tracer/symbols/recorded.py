@@ -4,7 +4,6 @@ import os
 from itertools import permutations
 
 from formats.model import Limits, Snapshot, SymbolFile, is_local
-from tracer.symbols.files import file_digest
 from tracer.symbols.symbols import Symbols
 
 _ADVICE = "write a .lcov file for each program, and give them all to genhtml"
@@ -12,6 +11,8 @@ _ADVICE = "write a .lcov file for each program, and give them all to genhtml"
 
 def recorded_symbols(snapshot: Snapshot) -> Symbols | None:
     """A profile may name any path, so a file is used only if the profile has its checksum too."""
+    from tracer.symbols.files import file_digest  # Its patterns would slow an import.
+
     files, limits = snapshot.symbol_files, Limits()
     if not files:
         return None

@@ -113,7 +113,7 @@ class Details {
       tree.isGroup(node)
         ? element("span", { class: "name" }, "(top level)")
         : label(tree.name(node), tree.shortName(node)),
-      element("small", {}, counted(sum.calls, CALL)),
+      element("small", {}, sum.isInlined ? "inlined" : counted(sum.calls, CALL)),
       element("span", { class: "amount" }, amount(sum.total)),
       meter(sum.total, spot.total),
     );

@@ -142,7 +142,7 @@ class Grid {
       name,
       cell("time", ...(group ? [] : time(this.value("self", item)))),
       cell("time", ...time(this.value("total", item))),
-      cell("calls", !group && count(this.value("calls", item))),
+      cell("calls", !group && (this.isInlined(item) ? "inlined" : count(this.value("calls", item)))),
     );
   }
 

@@ -39,6 +39,10 @@ class HotSpotTable extends Grid {
     return key === "name" ? profile.names[routine] : this.spots.get(routine)[key];
   }
 
+  isInlined(routine) {
+    return this.spots.get(routine).isInlined;
+  }
+
   nodeOf(routine) {
     return this.spots.get(routine).heaviest;
   }
@@ -54,6 +58,10 @@ class CallTreeTable extends Grid {
       ArrowRight: () => this.#goIn(this.chosen),
       "*": () => this.#setUnder(this.chosen, true),
     });
+  }
+
+  isInlined(node) {
+    return this.tree.inlined.has(node);
   }
 
   show(tree, search) {

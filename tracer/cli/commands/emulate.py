@@ -11,6 +11,7 @@ The exit status is 1 if the program crashed or got stuck.
 import sys
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable
+from contextlib import ExitStack
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
@@ -136,7 +137,10 @@ def run(args: Namespace) -> int:
         machine = kind.build(args, symbols, stream)
         clock = CycleClock(args.hz or kind.hz, unit=kind.unit)
         recording = Recording(clock, outputs, live=live, video=kind is _GAME_BOY)
-        cpu = machine.attach(recording.profiler, **options)
+        with ExitStack() as on_failure:
+            on_failure.callback(recording.close, "it did not begin")
+            cpu = machine.attach(recording.profiler, **options)
+            on_failure.pop_all()
     except (ModuleNotFoundError, TraceError) as error:
         raise ValueError(error) from error
     ending, failure = Ending("the run was cut short"), None

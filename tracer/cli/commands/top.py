@@ -19,6 +19,7 @@ from tracer.cli.inputs import limits_of
 from tracer.cli.live import add_follow_arguments, follow
 from tracer.cli.views import add_view_arguments, read_view
 from tracer.console import ProgressBar
+from tracer.cpu import OUTSIDE
 
 EXAMPLES = """\
 guestprof top demo.nps -n 5 --callers
@@ -97,6 +98,7 @@ def _rank_calls(snapshot: Snapshot, args: Namespace, tables: CallReport) -> _Ran
         raise ValueError(f"{args.profile}: samples do not tell how long one call took")
     least = total_time(working(snapshot)) * (args.threshold or 0) / 100
     spots = [spot for spot in tables.spots if spot.calls and spot.total_time >= least]
+    spots = [spot for spot in spots if spot.location.method != OUTSIDE]
     spots.sort(key=lambda spot: -max(spot.max_time or 0, spot.mean_time or 0))
     listed = spots[: args.rows or (None if args.json else reports.ROWS)]
     spreads = formats.call_spreads(snapshot, listed)
@@ -105,6 +107,10 @@ def _rank_calls(snapshot: Snapshot, args: Namespace, tables: CallReport) -> _Ran
 
 
 def _rank_stacks(snapshot: Snapshot, args: Namespace, tables: CallReport) -> _Ranking:
+    if args.focus is not None or args.fold_helpers or args.fold_recursion:
+        raise ValueError(
+            "a stack's peak is of its whole call path, so leave out --focus and --fold"
+        )
     peaks = formats.stack_peaks(snapshot)
     return "stacks", list(map(records.stack, peaks[: args.rows])), partial(tables.stacks, peaks)
 

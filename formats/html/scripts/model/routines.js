@@ -10,12 +10,14 @@ class Sum {
   before = 0;
   after = 0;
   heaviest = NONE;
+  isInlined = true;
   #openUntil = 0;
 
   /** In a reversed tree, only a routine's frame at the top level has its own figures: `isOwn`. */
   add(tree, node, isOwn) {
     const outermost = this.#openUntil <= node;
     this.frames++;
+    this.isInlined &&= tree.inlined.has(node);
     if (isOwn) this.self += (profile.reversed ? tree.totals : tree.selves)[node];
     if (COMPARING) this.before += tree.by.before.selves[node];
     if (COMPARING) this.after += tree.by.after.selves[node];
