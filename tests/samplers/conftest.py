@@ -1,3 +1,5 @@
+import weakref
+
 import pytest
 
 from tests.workloads import AT_TICK
@@ -8,10 +10,12 @@ from tracer.samplers.timed import TimedSampler
 @pytest.fixture(autouse=True)
 def stop_samplers(monkeypatch):
     """A test that fails must not leave its sampler running in the next."""
-    started, start = [], TimedSampler.start
-    monkeypatch.setattr(TimedSampler, "start", lambda self: (started.append(self), start(self))[1])
+    if hasattr(signals, "Ticker"):  # A test may take it away, and then it is put back.
+        monkeypatch.setattr(signals, "Ticker", signals.Ticker)
+    started, start = weakref.WeakSet(), TimedSampler.start
+    monkeypatch.setattr(TimedSampler, "start", lambda self: (started.add(self), start(self))[1])
     yield
-    for sampler in started:
+    for sampler in list(started):
         sampler.stop()
 
 

@@ -188,7 +188,10 @@ class AtBoundary(InProcess):
         if not (guest and self._guest and sys.version_info < (3, 12)):
             return False
         entries = {(at.file, at.line) for at in tuple(self._guest.entries)}
-        decorated = [(code.co_filename, code.co_firstlineno) in entries for code, _, _ in host]
+        decorated = [
+            (code.co_filename, code.co_firstlineno) in entries and code.co_name != "<module>"
+            for code, _, _ in host
+        ]
         return decorated[0] and sum(decorated) == len(guest)
 
     def _learn(self, code: CodeType, offset: int, module: object) -> tuple[int, bool, CodeType]:
