@@ -48,15 +48,17 @@ def test_a_busy_thread_is_split_as_it_spent_its_time():
 
 
 def test_the_tree_adds_up_to_the_overview():
+    began = time.perf_counter()
     with StackSampler(rate=500) as sampler:
         sample(sampler, 30)
+    periods = (time.perf_counter() - began) * 500  # Starting and stopping take some too.
     overview, snapshot, tree = sampler.overview(), sampler.snapshot(), main_tree(sampler)
     assert overview.due == overview.taken + overview.missed
     assert overview.due == pytest.approx(overview.duration * 500, abs=1)
     assert overview.rate == overview.taken / overview.duration
     assert snapshot.sampled and snapshot.notices.get("samples_missed", 0) == overview.missed
     assert sum(frame.calls for frame in tree.frames) == overview.taken
-    assert overview.taken <= tree.total_time / 2_000_000 <= overview.due + 1
+    assert overview.taken <= tree.total_time / 2_000_000 <= periods + 1
     assert not any("guestprof" in thread.name for thread in snapshot.threads)
     leaves = formats.callers(sampler.snapshot("MainThread")).threads[0].frames
     assert "tests.workloads.heavy" in [str(frame.location) for frame in leaves]
