@@ -18,6 +18,7 @@ sys.path.insert(0, os.path.dirname(__file__))
 from build_backend import has_compiler
 
 TARGET = os.environ.get("ZIG_TARGET", "")
+IS_LINUX = "linux" in (TARGET or sys.platform)
 
 
 class Build(build_ext):
@@ -70,5 +71,7 @@ setup(
             "tracer.engine.native", "tracer/engine/**/*.c", "tracer/lib/*.c", "tracer/lib/cpu/*.c"
         ),
         extension("tracer.samplers.signals", "tracer/samplers/signals_c/*.c"),
+        # QEMU loads this one, and Python never does.
+        *[extension("tracer.qemu.plugin", "tracer/qemu/plugin_c/*.c")] * IS_LINUX,
     ],
 )

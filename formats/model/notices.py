@@ -37,6 +37,7 @@ MEANINGS = {
     "unmatched_interrupt_ends": "interrupt returns came outside any interrupt",
     "interrupts_abandoned": "interrupts never returned",
     "unexplained_jumps": "jumps came from no instruction, as when an interrupt is not reported",
+    "tasks_guessed": "returns from an interrupt fitted several tasks, and no stack told which",
     "symbols_unmatched": "addresses ran, and the symbols name none of them; if the program was"
     " loaded elsewhere, as a PIE is, give Symbols.load an offset=, or --offset",
     "banks_unknown": "addresses ran with no bank, though the symbols have several; use map_bank",

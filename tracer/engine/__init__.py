@@ -23,6 +23,7 @@ from tracer.engine.native import (
     Suspension,
     Ticks,
     TraceError,
+    hold_rings,
     tlb_hook_address,
     traced,
 )
@@ -49,6 +50,7 @@ __all__ = [
     "Suspension",
     "Ticks",
     "TraceError",
+    "hold_rings",
     "is_interruption",
     "keys",
     "tlb_hook_address",

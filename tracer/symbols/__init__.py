@@ -9,6 +9,7 @@ from tracer.symbols.symbols import (
     files_of,
     is_banked,
     is_plain_label,
+    moved,
     read_perf_map,
 )
 from tracer.symbols.table import Routine
@@ -24,6 +25,7 @@ __all__ = [
     "files_of",
     "is_banked",
     "is_plain_label",
+    "moved",
     "overlapping",
     "read_perf_map",
     "recorded_symbols",

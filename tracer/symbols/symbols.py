@@ -108,6 +108,13 @@ def address_of(symbols: Symbols, name: str) -> int | None:
     return None if address is None else address + symbols._offset
 
 
+def moved(symbols: Symbols, offset: int) -> Symbols:
+    """Returns the same symbols, for a program that lies `offset` higher."""
+    other = Symbols({})
+    vars(other).update(vars(symbols), _offset=symbols._offset + offset)
+    return other
+
+
 def files_of(symbols: Symbols) -> tuple[SymbolFile, ...]:
     return tuple(SymbolFile(*each, symbols._offset) for each in symbols._files)
 

@@ -29,7 +29,8 @@ static PyModuleDef definition = {
     PyModuleDef_HEAD_INIT,
     .m_name = "tracer.engine.native",
     .m_size = -1,
-    .m_methods = (PyMethodDef[]){{"traced", traced_new, METH_VARARGS}, {"tlb_hook_address", tlb_hook_address, METH_NOARGS}, {0}},
+    .m_methods = (PyMethodDef[]){{"traced", traced_new, METH_VARARGS}, {"tlb_hook_address", tlb_hook_address, METH_NOARGS},
+                                 {"hold_rings", hold_rings, METH_O}, {0}},
 };
 
 PyMODINIT_FUNC PyInit_native(void)

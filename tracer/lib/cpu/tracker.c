@@ -174,7 +174,9 @@ HOT void count_whole(FlowTracker *self, CodeBlock *const *block, CodeBlock *cons
 /* `sp` is from after the instructions, or NO_SP. */
 HOT void count_run(FlowTracker *self, CodeBlock *block, uint32_t instructions, int64_t sp)
 {
-    if (likely(instructions == block->count))
+    if (unlikely(self->is_counted))
+        self->is_counted = false;
+    else if (likely(instructions == block->count))
         count_whole(self, &block, &block + 1);
     else
         tracker_count_part(self, block, instructions);

@@ -235,6 +235,15 @@ PyObject *tlb_hook_address(PyObject *module, PyObject *unused)
     return PyLong_FromUnsignedLongLong((uintptr_t)on_tlb_fill);
 }
 
+bool guest_count_memory(GuestEvents *self)
+{
+    uint32_t *counters = self->tracker.memory_counters;
+    if ((counters[READS] = counter_number(self->tracker.cpu.tree, c_string("reads"))) == NO_COUNTER
+        || (counters[WRITES] = counter_number(self->tracker.cpu.tree, c_string("writes"))) == NO_COUNTER)
+        return PyErr_Format(PyExc_ValueError, "a profiler has at most %d counters", MOST_COUNTERS);
+    return true;
+}
+
 PyObject *guest_block_hook(GuestEvents *self, PyObject *args)
 {
     unsigned long long reader, writer;
@@ -244,10 +253,8 @@ PyObject *guest_block_hook(GuestEvents *self, PyObject *args)
         return NULL;
     if (self->state != FOLLOWING || self->hook || self->read)
         return PyErr_Format(TraceError, "this CPU cannot take a block hook");
-    uint32_t *counters = self->tracker.memory_counters;
-    if (counts_memory && ((counters[READS] = counter_number(self->tracker.cpu.tree, c_string("reads"))) == NO_COUNTER
-                          || (counters[WRITES] = counter_number(self->tracker.cpu.tree, c_string("writes"))) == NO_COUNTER))
-        return PyErr_Format(PyExc_ValueError, "a profiler has at most %d counters", MOST_COUNTERS);
+    if (counts_memory && !guest_count_memory(self))
+        return NULL;
     BlockHook *hook = self->hook = lib_calloc(1, sizeof *hook);
     if (!hook)
         return PyErr_NoMemory();

@@ -338,6 +338,7 @@ static void guest_dealloc(GuestEvents *self)
     guest_clear(self);
     tracker_close(&self->tracker);
     lib_free(self->hook);
+    lib_free(self->reader);
     Py_TYPE(self)->tp_free(self);
 }
 
@@ -377,6 +378,12 @@ PyTypeObject GuestEventsType = {
         {"_enter", METHOD(guest_enter), METH_VARARGS},
         {"_set_alarm", METHOD(guest_set_alarm), METH_VARARGS},
         {"_stop", METHOD(guest_stop), METH_VARARGS},
+        {"_open_rings", METHOD(guest_open_rings), METH_O},
+        {"_learn_block", METHOD(guest_learn_block), METH_VARARGS},
+        {"_mark_handler", METHOD(guest_mark_handler), METH_O},
+        {"_follow_ring", METHOD(guest_follow_ring), METH_VARARGS},
+        {"_count_block", METHOD(guest_count_block), METH_O},
+        {"_block_ending", METHOD(guest_block_ending), METH_VARARGS},
         {"__init_subclass__", METHOD(guest_init_subclass), METH_NOARGS | METH_CLASS},
         {0},
     },

@@ -8,6 +8,7 @@
 #include "lib/cpu/counting.h"
 
 typedef struct BlockHook BlockHook;
+typedef struct RingReader RingReader;
 
 enum { ENCLOSING_FUNCTION, CALLEE, DECODE, HANDLER_THREAD, IDLE_THREAD, FAILED, RESOLVER_METHODS };
 
@@ -22,6 +23,7 @@ typedef struct {
     PyObject *resolver; /* This tuple holds the methods of flow.py's CodeResolver. */
     PyObject *threads;
     BlockHook *hook;
+    RingReader *reader;
 } GuestEvents;
 
 extern PyTypeObject GuestEventsType;
@@ -62,10 +64,22 @@ PyObject *guest_enter(GuestEvents *, PyObject *args);
 PyObject *guest_set_alarm(GuestEvents *, PyObject *args);
 PyObject *guest_stop(GuestEvents *, PyObject *args);
 bool guest_drain(GuestEvents *);
+/* Makes the counters `reads` and `writes`. */
+bool guest_count_memory(GuestEvents *);
 int block_hook_traverse(BlockHook *, visitproc, void *);
 /* Forgets the blocks that it knows by address alone, when the first bank is mapped. */
 void block_hook_forget(BlockHook *);
 void block_hook_clear(BlockHook *);
+
+/* These are in rings.c. */
+
+PyObject *hold_rings(PyObject *module, PyObject *address);
+PyObject *guest_open_rings(GuestEvents *, PyObject *address);
+PyObject *guest_learn_block(GuestEvents *, PyObject *args);
+PyObject *guest_mark_handler(GuestEvents *, PyObject *number);
+PyObject *guest_follow_ring(GuestEvents *, PyObject *args);
+PyObject *guest_count_block(GuestEvents *, PyObject *number);
+PyObject *guest_block_ending(GuestEvents *, PyObject *args);
 
 HOT bool address_of(PyObject *object, uint64_t *address)
 {

@@ -1,0 +1,54 @@
+"""Whole machines under QEMU's system mode. With -icount, their timers are the same in each run."""
+
+import pytest
+
+from tests.guests import BARE, build, cortex_m
+from tests.qemu.running import calls, fib_calls, profile
+from tests.support import FIXTURES, paths
+
+QUIET = "-display", "none", "-monitor", "none", "-icount", "shift=0,sleep=off"
+MPS2 = "-M", "mps2-an385", *QUIET, "-semihosting", "-kernel"
+VIRT = "-M", "virt", *QUIET, "-serial", "stdio", "-bios", "none", "-kernel"
+
+
+def printed(done):
+    rows = (line.split() for line in done.stderr.splitlines())
+    return {row[0]: int(row[1], 16) for row in rows if len(row) == 2}
+
+
+def by_thread(snapshot):
+    return {thread.name: calls(thread) for thread in snapshot.threads}
+
+
+def test_each_task_and_each_interrupt_of_a_cortex_m_has_its_tree(tmp_path):
+    firmware = cortex_m("cortex-m3", "tasks.c", "-DROUNDS=100 -DPERIOD=50 -O1")
+    snapshot, done = profile(tmp_path, "system-arm", *MPS2, firmware)
+    own, found = printed(done), by_thread(snapshot)
+    assert set(found) == {"Main", "SVCall", "SysTick", "PendSV", "Task 1", "Task 2"}
+    assert (found["Task 1"]["fib"], found["Task 1"]["mix"]) == (own["fib"], 0)
+    assert (found["Task 2"]["fib"], found["Task 2"]["mix"]) == (0, own["mix"])
+    assert found["SysTick"]["systick"] == own["systick"] > 100
+    assert found["PendSV"]["pick"] == own["pick"]
+    assert not snapshot.notices
+
+
+def test_two_tasks_that_wait_at_one_address_are_told_apart(tmp_path):
+    source = (FIXTURES / "cortex_m/tasks.c").read_text()
+    source = source.replace("work_a(), finish(0)", "fib(12), finish(0)")
+    source = source.replace("work_b(), finish(1)", "fib(13), finish(1)")
+    source = source.replace("counts[FIB]++;", "ICSR = PENDSVSET; BARRIER();")
+    firmware = cortex_m("cortex-m3", source, "-DROUNDS=1 -DPERIOD=1000000 -O1")
+    found = by_thread(profile(tmp_path, "system-arm", *MPS2, firmware)[0])
+    assert (found["Task 1"]["fib"], found["Task 2"]["fib"]) == (fib_calls(12), fib_calls(13))
+
+
+@pytest.mark.parametrize("target", ["riscv32", "riscv64"])
+def test_a_timer_interrupts_a_risc_v(target, tmp_path):
+    layout = "-Wl,--section-start=.init=0x80000000,-Ttext=0x80000100 -mcmodel=medany -mno-relax"
+    flags = f"{BARE} -O1 -march=rv{target[-2:]}imac_zicsr {layout}"
+    firmware = build(target, "riscv_timer.c", flags)
+    snapshot, done = profile(tmp_path, f"system-{target}", *VIRT, firmware)
+    found = by_thread(snapshot)
+    assert found["on_timer"]["rearm"] == int(done.stdout, 16) > 50
+    assert (found["Main"]["fib"], found["Main"]["rearm"]) == (fib_calls(20), 1)
+    assert max(path.count("fib") for path in paths(snapshot.threads[0])) == 20
