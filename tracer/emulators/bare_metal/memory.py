@@ -90,7 +90,7 @@ class Memory:
                 self._uc.mmio_map(start, size, read, start, write, start)
 
     def allow_code(self) -> bool:
-        """Lets the guest run code in all of its RAM, and returns whether that is news.
+        """Lets the guest run code in all of its RAM, and returns whether it could not before.
 
         This waits until it is needed, as unicorn is much slower to write where code may be.
         """

@@ -17,7 +17,7 @@ enum {
 /* The sampler alone moves `head` and `dropped`, and the reader alone the others. */
 static struct {
     Sample samples[RING_SIZE];
-    uint64_t head, tail, dropped, dropped_told;
+    uint64_t head, tail, dropped, dropped_reported;
 } ring;
 
 /* A filter with no false negatives. Python checks each caller against the real blocks. */
@@ -33,7 +33,7 @@ samples_begin(uint64_t low, uint64_t high)
 {
     stack_low = low;
     stack_high = high;
-    ring.head = ring.tail = ring.dropped = ring.dropped_told = 0;
+    ring.head = ring.tail = ring.dropped = ring.dropped_reported = 0;
     watched.low = UINT64_MAX;
     watched.high = 0;
     memset((void *)watched.pages, 0, sizeof watched.pages);
@@ -119,9 +119,9 @@ sampler_take(char *out, size_t count)
 uint64_t
 sampler_take_dropped(void)
 {
-    uint64_t told = ring.dropped_told;
-    ring.dropped_told = LOAD_ACQUIRE(&ring.dropped);
-    return ring.dropped_told - told;
+    uint64_t reported = ring.dropped_reported;
+    ring.dropped_reported = LOAD_ACQUIRE(&ring.dropped);
+    return ring.dropped_reported - reported;
 }
 
 #endif
