@@ -157,7 +157,8 @@ def test_a_sample_takes_40_bytes_and_a_full_ring_does_not_grow():
     tracemalloc.start()
     for cycle in range(15_000):
         ring.advance(cycle)
-    sizes = [trace.size for trace in tracemalloc.take_snapshot().traces]
+    ours = [tracemalloc.Filter(True, "*samplers*")]  # The test runner has threads of its own.
+    sizes = [trace.size for trace in tracemalloc.take_snapshot().filter_traces(ours).traces]
     tracemalloc.stop()
     assert max(sizes) // 5000 == 40
     assert sum(sizes) < 60 * 5000
