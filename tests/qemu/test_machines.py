@@ -1,14 +1,23 @@
 """Whole machines under QEMU's system mode. With -icount, their timers are the same in each run."""
 
+import subprocess
+
 import pytest
 
+import formats
 from tests.guests import BARE, build, cortex_m
-from tests.qemu.running import calls, fib_calls, profile
+from tests.qemu.running import calls, command, fib_calls, profile
 from tests.support import FIXTURES, paths
 
 QUIET = "-display", "none", "-monitor", "none", "-icount", "shift=0,sleep=off"
 MPS2 = "-M", "mps2-an385", *QUIET, "-semihosting", "-kernel"
 VIRT = "-M", "virt", *QUIET, "-serial", "stdio", "-bios", "none", "-kernel"
+
+
+def riscv(target, source):
+    layout = "-Wl,--section-start=.init=0x80000000,-Ttext=0x80000100 -mcmodel=medany -mno-relax"
+    flags = f"{BARE} -O1 -march=rv{target[-2:]}imac_zicsr {layout}"
+    return build(target, source, flags)
 
 
 def printed(done):
@@ -44,11 +53,34 @@ def test_two_tasks_that_wait_at_one_address_are_told_apart(tmp_path):
 
 @pytest.mark.parametrize("target", ["riscv32", "riscv64"])
 def test_a_timer_interrupts_a_risc_v(target, tmp_path):
-    layout = "-Wl,--section-start=.init=0x80000000,-Ttext=0x80000100 -mcmodel=medany -mno-relax"
-    flags = f"{BARE} -O1 -march=rv{target[-2:]}imac_zicsr {layout}"
-    firmware = build(target, "riscv_timer.c", flags)
+    firmware = riscv(target, "riscv_timer.c")
     snapshot, done = profile(tmp_path, f"system-{target}", *VIRT, firmware)
     found = by_thread(snapshot)
     assert found["on_timer"]["rearm"] == int(done.stdout, 16) > 50
     assert (found["Main"]["fib"], found["Main"]["rearm"]) == (fib_calls(20), 1)
     assert max(path.count("fib") for path in paths(snapshot.threads[0])) == 20
+
+
+def test_quitting_from_the_monitor_keeps_the_profile(tmp_path):
+    line = command(
+        tmp_path, "system-arm", *MPS2[:4], "-monitor", "stdio", "-semihosting", "-kernel"
+    )
+    source = """#include "board.h"
+        void reset(void) { show("ready", 1); for (;;) ASM("wfi"); }
+        __attribute__((section(".vectors"), used)) void *const vectors[] = {STACK_TOP, reset};"""
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    with subprocess.Popen([*line, cortex_m("cortex-m3", source)], **pipes) as process:
+        assert any(b"ready" in each for each in process.stderr)
+        process.stdin.write(b"quit\n")
+        process.stdin.flush()
+        assert process.wait(60) == 0
+    assert calls(*formats.load(tmp_path / "run.guestprof").threads)["host"] == 2
+
+
+def test_the_profile_ends_where_an_mmu_is_set_up_and_qemu_runs_on(tmp_path):
+    source = (FIXTURES / "riscv_timer.c").read_text().replace('"wfi', '"csrw satp, tp')
+    words = *VIRT, riscv("riscv32", source)
+    snapshot, done = profile(tmp_path, "system-riscv32", *words, status=2)
+    assert "MMU" in done.stderr.splitlines()[-1]
+    assert int(done.stdout, 16) > 50
+    assert "MMU" in snapshot.notice_examples["run_failed"]

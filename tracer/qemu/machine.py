@@ -19,7 +19,8 @@ _NEAR = 96
 _MOST_TASKS = 256
 _MOST_NESTED = 32
 _NO_ADDRESS = 1
-_SFENCE_MASK, _SFENCE = 0xFE00_7FFF, 0x1200_0073
+_SETS_SATP = range(0x1800_9073, 0x1810_1073, 1 << 15)
+"""These are `csrw satp` from each register but zero. QEMU ends a block there."""
 
 
 class MachineFollower(Follower):
@@ -51,7 +52,7 @@ class MachineFollower(Follower):
     def _learn(self, number: int) -> None:
         block = self._shared.fields.translated[number]
         last = self._shared.stored(block.code + block.size - block.last_size, block.last_size)
-        if not self._is_arm and int.from_bytes(last, "little") & _SFENCE_MASK == _SFENCE:
+        if not self._is_arm and int.from_bytes(last, "little") in _SETS_SATP:
             raise ValueError(
                 "the profile ends where the guest set up an MMU, which is not followed"
             )

@@ -5,6 +5,7 @@ without -o the table goes to standard error. The symbols are those of the progra
 or those of -kernel. A whole machine must be a Cortex-M or a RISC-V, with one CPU.
 """
 
+import gc
 import signal
 import sys
 from argparse import REMAINDER, ArgumentParser, Namespace
@@ -76,6 +77,7 @@ def run(args: Namespace) -> int:
     live = Companion.of(args, command.program or command.name)
     recording = Recording(CycleClock(args.hz, unit="instructions"), outputs, live=live)
     failure = None
+    gc.disable()  # All that is made for the guest's code lives to the end of the run.
     try:
         status = session.run(recording.profiler)
         killed = f"{command.name} was ended by signal {-status}" if status < 0 else None
@@ -88,6 +90,8 @@ def run(args: Namespace) -> int:
             recording.close(failure)
             recording.save(snapshot := recording.snapshot())
             recording.report(snapshot, sys.stderr, table=bool(snapshot.threads))
+    gc.freeze()
+    gc.enable()
     if session.problem:
         complain(session.problem)
     if status == -signal.SIGINT:
