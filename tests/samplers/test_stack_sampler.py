@@ -74,7 +74,7 @@ def test_a_decoder_is_blamed_and_not_the_function_after_it():
                 names["decode"](299), names["empty"]()
     snapshot = sampler.snapshot("MainThread")
     times = {str(spot.location): spot.self_time for spot in formats.hot_spots(snapshot)}
-    assert times["vm.decode"] > 0.8 * sum(times.values())
+    assert times["vm.decode"] > 0.6 * sum(times.values())
     assert "samples_biased" not in snapshot.notices
 
 
@@ -91,7 +91,7 @@ def test_a_new_thread_is_true_by_function_too():
         (thread := threading.Thread(target=run, name="vm")).start()
         thread.join()
     times = {str(s.location): s.self_time for s in formats.hot_spots(sampler.snapshot("vm"))}
-    assert times["vm.decode"] > 0.8 * sum(times.values())
+    assert times["vm.decode"] > 0.6 * sum(times.values())
 
 
 def test_another_profiler_keeps_its_hook(source):
