@@ -70,8 +70,9 @@ def measured(snapshot: Snapshot, args: Namespace) -> Snapshot:
     return formats.fold_inlined(snapshot) if args.fold_inlined else snapshot
 
 
-def read_view(args: Namespace, bar: ProgressBar) -> Snapshot:
-    symbols = read_symbols(args)
+def read_view(args: Namespace, bar: ProgressBar, symbols: Symbols | None = None) -> Snapshot:
+    """A caller that has read the `symbols` already gives them."""
+    symbols = read_symbols(args) if symbols is None else symbols
     snapshot = read_profile(args.profile, args, bar)
     bar.describe(f"Working on {args.profile}")
     with error_context(args.profile, ValueError):

@@ -1,4 +1,4 @@
-"""What `run` and `emulate` share: a profiler that suits the outputs, and the saving of them."""
+"""What the recording commands share: a profiler that suits the outputs, and the saving of them."""
 
 import io
 import sys

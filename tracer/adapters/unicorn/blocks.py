@@ -49,10 +49,10 @@ class BlockCpu(AttachedCpu):
         stop = partial(hooks.stop_with, uc)
         native = self._block_hook(registers.for_c(), bool(count_memory), self._on_any_block, stop)
         self._native = hooks.NativeHooks(uc, *native, self)
-        handles = self._handles = self._native.add_for_blocks(count_memory)
+        self._handles = self._native.add_for_blocks(count_memory)
         later = hooks.LaterHooks(uc)
         uc.ctl_flush_tb()  # Code that is already translated would never call the hook.
-        self.on_detach(lambda: hooks.remove_hooks(uc, handles, self if self._runs else None))
+        self.on_detach(lambda: hooks.remove_hooks(uc, self._handles, self if self._runs else None))
         if later.moved:
             self.on_detach(later.restore)
             self.patch(uc, "hook_del", later.delete)

@@ -36,14 +36,13 @@ def run(args: Namespace) -> int:
     inputs = [args.profile, *args.symbols]
     (output,) = plan_outputs([args.output], args, [*inputs, *args.source])
     output = output.with_sources(source_folders(inputs, args.source))
-    if output.format.name == "lcov":
-        output = output.with_symbols(read_symbols(args))
     with ProgressBar() as bar:
-        snapshot = read_view(args, bar)
+        symbols = read_symbols(args)
+        snapshot = read_view(args, bar, symbols)
         if args.callers:
             snapshot = formats.callers(snapshot)
         if args.threshold:
             snapshot = formats.prune(snapshot, args.threshold)
-    output.save(snapshot)
+    output.with_symbols(symbols).save(snapshot)
     announce([output], sys.stdout)
     return 0

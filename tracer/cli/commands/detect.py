@@ -7,13 +7,14 @@ passes its check, it says what it saw, writes no profile, and exits with 2.
 
 import shlex
 import sys
-from argparse import REMAINDER, ArgumentParser, Namespace
+from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 import formats
 from formats.text import print_lines
 from tracer.cli import values
 from tracer.cli.output_options import PURPOSE, add_output_arguments, plan_recorded_outputs
+from tracer.cli.program_options import add_program_arguments, named_files, program_argv
 from tracer.console import complain
 from tracer.recording import postponed_signals, print_table, save_all
 from tracer.runner import Program
@@ -27,7 +28,6 @@ _MOST_NOTES = 8
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.usage = "%(prog)s [options] (SCRIPT | -m MODULE) [ARGS ...]"
     parser.add_argument(
         "--seconds",
         type=values.count,
@@ -36,10 +36,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         help="stop the profiled run after this long (default: %(default)s)",
     )
     add_output_arguments(parser, PURPOSE)
-    parser.add_argument("-m", action="store_true", help="the program is a module, as for python -m")
-    parser.add_argument(
-        "argv", nargs=REMAINDER, metavar="ARGS", help="the program and its arguments"
-    )
+    add_program_arguments(parser)
 
 
 def run(args: Namespace) -> int:
@@ -47,10 +44,8 @@ def run(args: Namespace) -> int:
 
     from tracer.detect import Launcher
 
-    argv = args.argv[1:] if args.argv[:1] == ["--"] else args.argv
-    if not argv:
-        raise ValueError("give a script or -m MODULE to run (see guestprof detect --help)")
-    inputs = [name for argument in argv for name in (argument, argument.partition("=")[2]) if name]
+    argv = program_argv(args)
+    inputs = named_files(argv)
     outputs = plan_recorded_outputs(args, inputs)
     Program.of(argv, args.m)  # This refuses a script that is missing.
     complain(f"running {argv[0]} three times: two short trials with no output, then the profile")

@@ -26,6 +26,7 @@ from tracer.cli.inputs import (
     source_folders,
 )
 from tracer.cli.live import Companion, add_live_arguments
+from tracer.cli.machine_options import add_count_argument, add_site_arguments, check_coverage
 from tracer.cli.output_options import PURPOSE, add_output_arguments, plan_recorded_outputs
 from tracer.console import ProgressBar, complain, say
 from tracer.emulators import Emulation, Ending, Outcome, Streams
@@ -52,24 +53,19 @@ def add_arguments(parser: ArgumentParser) -> None:
     add_output_arguments(parser, PURPOSE)
     add_live_arguments(parser)
     add_limit_argument(parser)
-    add = parser.add_argument_group("every machine").add_argument
+    group = parser.add_argument_group("every machine")
+    add = group.add_argument
     add("--hz", type=values.rate, help="the clock rate (default: 1000000, or a Game Boy's own)")
-    add("--no-sites", action="store_true", help="count routines alone, and not each address")
-    add(
-        "--span",
-        action="append",
-        default=[],
-        metavar="FROM:TO",
-        help="measure from reaching one symbol or address until the other; may be repeated",
-    )
+    add_site_arguments(group)
     add(
         "--arg",
         action="append",
         metavar="TEXT",
         help="an argument for the program, or a number for --call; may be repeated",
     )
-    add = parser.add_argument_group("an ELF file").add_argument
-    add("--count", type=str.lower, choices=["memory"], help="count `reads` and `writes` too")
+    group = parser.add_argument_group("an ELF file")
+    add = group.add_argument
+    add_count_argument(group)
     add("--call", metavar="NAME", help="run this function, and not the whole program")
     add("--until", metavar="NAME", help="stop on reaching this function or address")
     add("--instructions", type=values.count, metavar="N", help=_limit_help(_ELF))
@@ -129,8 +125,7 @@ def run(args: Namespace) -> int:
 
     symbols = read_symbols(args)
     outputs = [output.with_symbols(symbols) for output in outputs]
-    if any(output.format.name == "lcov" for output in outputs) and (args.no_sites or not symbols):
-        raise ValueError("coverage needs symbols that have lines, and cannot go with --no-sites")
+    check_coverage(outputs, args, lambda: bool(symbols))
     options = {"symbols": symbols, "sites": not args.no_sites, "spans": args.span}
     options |= {"count_memory": True} if args.count else {}
     try:

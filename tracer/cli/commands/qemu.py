@@ -19,6 +19,7 @@ from tracer.cli.inputs import (
     source_folders,
 )
 from tracer.cli.live import Companion, add_live_arguments
+from tracer.cli.machine_options import add_count_argument, add_site_arguments, check_coverage
 from tracer.cli.output_options import PURPOSE, add_output_arguments, plan_recorded_outputs
 from tracer.console import complain
 from tracer.cpu import GuestCpu
@@ -42,15 +43,8 @@ def add_arguments(parser: ArgumentParser) -> None:
     add(
         "--hz", type=values.rate, default=1_000_000, help="instructions a second (default: 1000000)"
     )
-    add("--no-sites", action="store_true", help="count routines alone, and not each address")
-    add(
-        "--span",
-        action="append",
-        default=[],
-        metavar="FROM:TO",
-        help="measure from reaching one symbol or address until the other; may be repeated",
-    )
-    add("--count", type=str.lower, choices=["memory"], help="count `reads` and `writes` too")
+    add_site_arguments(parser)
+    add_count_argument(parser)
     add("words", nargs=REMAINDER, metavar="-- QEMU ARGS", help="the command that runs the guest")
 
 
@@ -67,9 +61,7 @@ def run(args: Namespace) -> int:
     )
     planned = plan_recorded_outputs(args, inputs)
     outputs = [each.with_sources(folders).with_symbols(images) for each in planned]
-    needs_lines = any(output.format.name == "lcov" for output in outputs)
-    if needs_lines and (args.no_sites or not next(images.source_lines(), None)):
-        raise ValueError("coverage needs symbols that have lines, and cannot go with --no-sites")
+    check_coverage(outputs, args, lambda: any(images.source_lines()))
     if args.span:  # A span that is wrong is refused before the guest has done anything.
         architecture = command.target.architecture
         GuestCpu(Profiler(), symbols=images, architecture=architecture, spans=args.span)

@@ -7,7 +7,7 @@ outlives kill -9. With no function to record, it samples.
 
 import os
 import sys
-from argparse import REMAINDER, SUPPRESS, ArgumentParser, Namespace
+from argparse import SUPPRESS, ArgumentParser, Namespace
 from collections.abc import Callable
 from functools import partial
 from typing import NoReturn
@@ -15,6 +15,7 @@ from typing import NoReturn
 from tracer.cli.inputs import add_limit_argument, add_symbols_argument, read_symbols
 from tracer.cli.live import Companion, add_live_arguments
 from tracer.cli.output_options import PURPOSE, add_output_arguments, plan_recorded_outputs
+from tracer.cli.program_options import add_program_arguments, named_files, program_argv
 from tracer.engine.keys import DISPATCH, FOLLOW, LOCATE, in_frame
 from tracer.runner import (
     START,
@@ -67,7 +68,6 @@ _STACK_OPTIONS = {
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.usage = "%(prog)s [options] (SCRIPT | -m MODULE) [ARGS ...]"
     for flag, (kind, ending, meaning) in _TARGETS.items():
         parser.add_argument(
             flag,
@@ -112,19 +112,13 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--draft", choices=["timeline", "figures"], help=SUPPRESS)
     add_live_arguments(parser)
     add_output_arguments(parser, PURPOSE)
-    parser.add_argument("-m", action="store_true", help="the program is a module, as for python -m")
-    parser.add_argument(
-        "argv", nargs=REMAINDER, metavar="ARGS", help="the program and its arguments"
-    )
+    add_program_arguments(parser)
 
 
 def run(args: Namespace) -> NoReturn:
-    argv = args.argv[1:] if args.argv[:1] == ["--"] else args.argv
-    if not argv:
-        raise ValueError("give a script or -m MODULE to run (see guestprof run --help)")
-    values = (argument.partition("=")[2] for argument in argv)  # As in --rom=game.txt.
-    inputs = [*argv, *values, args.file, *args.symbols]
-    outputs = plan_recorded_outputs(args, [name for name in inputs if name])
+    argv = program_argv(args)
+    inputs = [*named_files(argv), *filter(None, (args.file, *args.symbols))]
+    outputs = plan_recorded_outputs(args, inputs)
     program = Program.of(argv, args.m)
     targets = list(dict.fromkeys(args.trace + args.dispatch + args.stack + args.locate))
     stack = _stack_options(args)
@@ -137,9 +131,8 @@ def run(args: Namespace) -> NoReturn:
         )
     if sample and args.count:
         raise ValueError("--count is for recorded calls; samples have no place for a counter")
-    targets += dict.fromkeys(
-        args.count
-    )  # They come last, so that each counts inside its own frame.
+    # They come last, so that each counts inside its own frame.
+    targets += dict.fromkeys(args.count)
     live = Companion.of(args, argv[0])
     settings = Settings(targets, stack, args.clock, sample, program.folder, read_symbols(args))
     sys.exit(Supervisor(program, settings, outputs, args.subprocesses, live, args.draft).run())
