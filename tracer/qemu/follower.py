@@ -51,7 +51,7 @@ class Follower(AttachedCpu):
         )
         assert self._describer
         self._describer.counts_blocks = True
-        self._open_rings(shared.address)
+        self._open_rings(shared.fields)
 
     def follow(self, thread: Thread, end: int, is_last: bool) -> None:
         """Follows a ring up to the word `end`. Unless that `is_last`, it may leave some words."""

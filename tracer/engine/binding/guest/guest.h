@@ -74,7 +74,7 @@ void block_hook_clear(BlockHook *);
 /* These are in rings.c. */
 
 PyObject *hold_rings(PyObject *module, PyObject *address);
-PyObject *guest_open_rings(GuestEvents *, PyObject *address);
+PyObject *guest_open_rings(GuestEvents *, PyObject *memory);
 PyObject *guest_learn_block(GuestEvents *, PyObject *args);
 PyObject *guest_mark_handler(GuestEvents *, PyObject *number);
 PyObject *guest_follow_ring(GuestEvents *, PyObject *args);

@@ -49,12 +49,29 @@ static bool know_of(GuestEvents *self, uint32_t number)
     RingReader *reader = number + 1 < old ? self->reader : lib_realloc(self->reader, sizeof *reader + count * sizeof(Known));
     if (!reader)
         return PyErr_NoMemory();
+    if (!old)
+        reader->shared = NULL;
     if (number + 1 >= old) {
         memset(reader->known + old, 0, (count - old) * sizeof(Known));
         reader->count = count;
     }
     self->reader = reader;
     return true;
+}
+
+static bool has_rings(const GuestEvents *self)
+{
+    if (self->state != UNSET && self->reader && self->reader->shared)
+        return true;
+    return PyErr_Format(TraceError, "this CPU follows no rings");
+}
+
+/* Returns NULL, with an exception set, for a number that no translation has had. */
+static Known *known_block(const GuestEvents *self, size_t number)
+{
+    if (PyErr_Occurred() || !has_rings(self))
+        return NULL;
+    return number < self->reader->count ? &self->reader->known[number] : (Known *)PyErr_Format(PyExc_IndexError, "there is no such block");
 }
 
 /* Takes the reader's lock and returns the memory's size, or gives the lock up once the memory is closed. */
@@ -76,11 +93,18 @@ PyObject *hold_rings(PyObject *module, PyObject *address)
     return PyLong_FromSize_t(sizeof *shared);
 }
 
-PyObject *guest_open_rings(GuestEvents *self, PyObject *address)
+/* The caller keeps `memory` alive. */
+PyObject *guest_open_rings(GuestEvents *self, PyObject *memory)
 {
-    Shared *shared = PyLong_AsVoidPtr(address);
+    Py_buffer view;
+    if (PyObject_GetBuffer(memory, &view, PyBUF_WRITABLE) < 0)
+        return NULL;
+    Shared *shared = (size_t)view.len == sizeof *shared ? view.buf : NULL;
+    PyBuffer_Release(&view);
+    if (!shared || self->state != FOLLOWING)
+        return PyErr_Format(TraceError, "rings need a CPU that is set up, and the plugin's memory");
     FlowTracker *tracker = &self->tracker;
-    if (!shared || !know_of(self, 0) || (shared->counts_memory && !guest_count_memory(self)))
+    if (!know_of(self, 0) || (shared->counts_memory && !guest_count_memory(self)))
         return NULL;
     self->reader->shared = shared;
     self->reader->known[0] = (Known){NOWHERE, NOWHERE, NOWHERE};
@@ -94,7 +118,8 @@ PyObject *guest_learn_block(GuestEvents *self, PyObject *args)
     unsigned number, size, anchor;
     unsigned long long address;
     uint64_t bank;
-    if (!PyArg_ParseTuple(args, "IKO&II", &number, &address, address_or_none, &bank, &size, &anchor) || !know_of(self, number))
+    if (!PyArg_ParseTuple(args, "IKO&II", &number, &address, address_or_none, &bank, &size, &anchor) || !has_rings(self)
+        || !know_of(self, number))
         return NULL;
     CodeBlock *block = guest_decode(self, address, bank == NOWHERE ? NO_BANK : (int64_t)bank, size);
     if (!block)
@@ -123,8 +148,10 @@ PyObject *guest_learn_block(GuestEvents *self, PyObject *args)
 
 PyObject *guest_mark_handler(GuestEvents *self, PyObject *number)
 {
-    self->reader->known[PyLong_AsSize_t(number)].is_handler = true;
-    Py_RETURN_NONE;
+    Known *known = known_block(self, PyLong_AsSize_t(number));
+    if (known)
+        known->is_handler = true;
+    return none_if(known);
 }
 
 /* Returns whether a block's own ending may lead to an address. */
@@ -324,8 +351,11 @@ PyObject *guest_follow_ring(GuestEvents *self, PyObject *args)
     unsigned long long end;
     int is_last;
     Place place;
-    if (!PyArg_ParseTuple(args, "IKp(IIL)", &index, &end, &is_last, &place.last, &place.flags, &place.sp))
+    if (!PyArg_ParseTuple(args, "IKp(IIL)", &index, &end, &is_last, &place.last, &place.flags, &place.sp)
+        || !known_block(self, place.last))
         return NULL;
+    if (index >= Py_ARRAY_LENGTH(self->reader->shared->rings))
+        return PyErr_Format(PyExc_IndexError, "there is no such ring");
     Ring *ring = &self->reader->shared->rings[index];
     uint64_t head = LOAD_ACQUIRE(&ring->head);
     uint32_t number = 0;
@@ -340,7 +370,10 @@ PyObject *guest_follow_ring(GuestEvents *self, PyObject *args)
 
 PyObject *guest_count_block(GuestEvents *self, PyObject *number)
 {
-    self->tracker.pending = self->reader->known[PyLong_AsSize_t(number)].block;
+    const Known *known = known_block(self, PyLong_AsSize_t(number));
+    if (!known)
+        return NULL;
+    self->tracker.pending = known->block;
     tracker_stop(&self->tracker, NULL, NO_SP);
     Py_RETURN_NONE;
 }
@@ -349,7 +382,7 @@ PyObject *guest_block_ending(GuestEvents *self, PyObject *args)
 {
     unsigned number;
     unsigned long long address;
-    if (!PyArg_ParseTuple(args, "IK", &number, &address))
+    if (!PyArg_ParseTuple(args, "IK", &number, &address) || !known_block(self, number))
         return NULL;
     const CodeBlock *ended = self->reader->known[number].last_piece;
     return Py_BuildValue("iNN", ended ? ended->flow : NEXT, PyBool_FromLong(ended && leads_to(ended, address)),
