@@ -157,8 +157,7 @@ def test_a_sample_takes_40_bytes_and_a_full_ring_does_not_grow():
     tracemalloc.start()
     for cycle in range(15_000):
         ring.advance(cycle)
-    ours = [tracemalloc.Filter(True, "*samplers*")]  # The test runner has threads of its own.
-    sizes = [trace.size for trace in tracemalloc.take_snapshot().filter_traces(ours).traces]
+    sizes = [trace.size for trace in tracemalloc.take_snapshot().traces]
     tracemalloc.stop()
     assert max(sizes) // 5000 == 40
     assert sum(sizes) < 60 * 5000

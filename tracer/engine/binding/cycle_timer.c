@@ -8,11 +8,19 @@ typedef struct {
 
 extern PyTypeObject CycleTimerType;
 
+NOINLINE PyObject *take_due_samples(CycleTimer *self, PyObject *cycle)
+{
+    static PyObject *name; /* A new string for each call would fill Python's cache of attributes. */
+    if (!name && !(name = PyUnicode_InternFromString("_take_due_samples")))
+        return NULL;
+    return PyObject_CallMethodOneArg((PyObject *)self, name, cycle);
+}
+
 static PyObject *timer_advance(CycleTimer *self, PyObject *cycle)
 {
     int64_t now;
     if (unlikely(!plain_int(cycle, &now) || now < self->last || now >= self->next))
-        return PyObject_CallMethod((PyObject *)self, "_take_due_samples", "(O)", cycle);
+        return take_due_samples(self, cycle);
     self->last = now;
     Py_RETURN_NONE;
 }
