@@ -43,7 +43,6 @@ class Session:
         fields.family, fields.is_system = target.family, command.is_system
         fields.sigaction, fields.sigreturn, fields.mapping = target[2:]
         fields.counts_memory = self._count_memory
-        os.set_inheritable(shared.descriptor, True)
         with ExitStack() as stack:
             process = subprocess.Popen(command.with_plugin(shared.descriptor), close_fds=False)
             stack.enter_context(_passing_signals_to(process))

@@ -53,7 +53,10 @@ class Shared:
     """It is a file with no name, so nothing is left behind however the run ends."""
 
     def __init__(self) -> None:
-        self.descriptor = os.memfd_create("guestprof")
+        # Some builds of Python, such as conda's, have no os.memfd_create.
+        self.descriptor: int = ctypes.CDLL(None, use_errno=True).memfd_create(b"guestprof", 0)
+        if self.descriptor < 0:
+            raise OSError(ctypes.get_errno(), "no memory could be shared with QEMU")
         os.ftruncate(self.descriptor, size := ctypes.sizeof(Layout))
         self._memory = mmap.mmap(self.descriptor, size)
         self.fields = Layout.from_buffer(self._memory)
