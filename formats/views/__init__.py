@@ -30,9 +30,10 @@ from formats.views.filters import (
 from formats.views.flat import HotSpot, counted_as, hot_spots, own_calls
 from formats.views.graph import NOBODY, Caller, Edge, call_graph, direct_callers
 from formats.views.inlined import fold_inlined
+from formats.views.line_changes import ChangedLines, changed_lines
 from formats.views.listing import Listing, listings, site_label
 from formats.views.reshape import no_deeper, past_depth, relabelled
-from formats.views.reverse import callers
+from formats.views.reverse import callers, unreversed
 from formats.views.single_calls import Call, CallSpread, call_spreads
 from formats.views.stack_peaks import StackPeak, stack_peaks
 from formats.views.video_ranges import video_range
@@ -44,6 +45,7 @@ __all__ = [
     "CallSpread",
     "Caller",
     "Change",
+    "ChangedLines",
     "Comparison",
     "Edge",
     "HotInstruction",
@@ -60,6 +62,7 @@ __all__ = [
     "call_graph",
     "call_spreads",
     "callers",
+    "changed_lines",
     "counted_as",
     "counted_tree",
     "diff",
@@ -88,6 +91,7 @@ __all__ = [
     "site_label",
     "sites",
     "stack_peaks",
+    "unreversed",
     "video_range",
     "weighed_lines",
 ]

@@ -17,6 +17,7 @@ from formats.model import (
     ThreadTree,
     TreeBuilder,
 )
+from formats.views.filters import ELSEWHERE
 from formats.views.flat import hot_spots
 from formats.views.reshape import SiteSums, graft
 
@@ -136,23 +137,38 @@ def diff(before: Snapshot, after: Snapshot) -> list[Change]:
 
 
 def aligned(before: Snapshot, after: Snapshot) -> list[Snapshot]:
-    """Both in one unit, with the same call paths in the same order, matched as by `diff`."""
+    """Both in one unit, with the same call paths in the same order, matched as by `diff`.
+
+    What lies outside a focus is left out.
+    """
     sides = [before, after]
     finest, scales = common_clock(sides)
-    routines = [{at for tree in side.threads for at in tree.locations} for side in sides]
-    renamed = _counterparts(*routines)
+    renamed = counterparts(before, after)
     builders = [TreeBuilder(), TreeBuilder()]
     for side, scale, own in reversed(list(zip(sides, scales, builders, strict=True))):
         for tree, builder in product(side.threads, builders):
             path = [builder.child(ROOT, FrameLocation("", tree.name))]
             rows = tree.depths, tree.locations, tree.calls, tree.self_times
             for depth, location, calls, time in zip(*rows, strict=True):
-                shown = renamed.get(location, location) if own is builders[0] else location
+                if depth == 1 and location == ELSEWHERE:
+                    continue
+                shown = renamed[location] if own is builders[0] else location
                 path[depth:] = [builder.child(path[depth - 1], shown)]
                 if builder is own:
                     builder.add(path[-1], calls, time * scale)
     bare = attrs.evolve(finest, timeline=None, video_frames=None, notices={}, started_ms=0)
     return [attrs.evolve(bare, threads=builder.trees()) for builder in builders]
+
+
+def counterparts(before: Snapshot, after: Snapshot) -> dict[FrameLocation, FrameLocation]:
+    """Returns what each routine of `before` is called beside those of `after`."""
+    old, new = (
+        dict.fromkeys(at for tree in side.threads for at in tree.locations)
+        for side in (before, after)
+    )
+    # A routine that is gone may have the very location that another has now.
+    gone = {at: attrs.evolve(at, signature=f"{at.signature}(gone)") for at in old if at in new}
+    return {at: at for at in old} | gone | _counterparts(set(old), set(new))
 
 
 def _counterparts(

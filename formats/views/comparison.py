@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 
 import attrs
 
-from formats.model import Snapshot, working
+from formats.model import Snapshot, printable, working
 from formats.views.combine import Change, common_clock, diff
 from formats.views.filters import ELSEWHERE, focus, matching, only_thread
 
@@ -52,10 +52,10 @@ class Comparison(NamedTuple):
         return cls((parts[0], parts[1]), clock, old, new, changes, unfocused)
 
     def regression(self, percent: float) -> str | None:
-        """Returns how the run after is slower by more than `percent`, or None if it is not."""
-        if growth := _growth(self.before, self.after, percent):
+        """Returns how the run after has grown by more than `percent`, or None if it has not."""
+        if growth := _growth(self.before, self.after, percent, self.clock):
             return growth
-        if self.unfocused and (growth := _growth(*self.unfocused, percent)):
+        if self.unfocused and (growth := _growth(*self.unfocused, percent, self.clock)):
             return f"{growth} in total, which counts as a routine of the focus is in one run only"
         return None
 
@@ -85,8 +85,12 @@ def _names(snapshot: Snapshot, pattern: str) -> set[str]:
     return set(map(str, matching(snapshot, [pattern])))
 
 
-def _growth(before: int, after: int, percent: float) -> str | None:
+def _growth(before: int, after: int, percent: float, clock: Snapshot) -> str | None:
     if after <= before * (1 + Fraction(str(percent)) / 100):
         return None
-    growth = f"{(after - before) * 100 / before:,.2f}% slower" if before else "slower, from nothing"
+    # A counter has no rate, and more of it is not slower.
+    more = "slower" if clock.ticks_per_second else f"higher in {printable(clock.unit)}"
+    growth = (
+        f"{(after - before) * 100 / before:,.2f}% {more}" if before else f"{more}, from nothing"
+    )
     return f"{growth}, over the limit of {percent:g}%"

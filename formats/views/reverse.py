@@ -1,5 +1,6 @@
 """The reversed call tree."""
 
+from array import array
 from collections import defaultdict
 from collections.abc import Sequence
 from operator import add
@@ -37,6 +38,15 @@ def callers(snapshot: Snapshot, *, max_depth: int = 1024, max_nodes: int = 2_000
     folded = sum(folded for _, folded in results)
     snapshot = attrs.evolve(snapshot, counters=(), is_reversed=True)
     return with_threads(snapshot, (tree for tree, _ in results), callers_folded=folded)
+
+
+def unreversed(snapshot: Snapshot) -> Snapshot:
+    """The trees that `callers` reversed. They lack their sites and their marks of inlining."""
+    # A reversed frame includes the calls of the frames under it, as a sampled one does.
+    trees = callers(attrs.evolve(snapshot, sampled=True)).threads
+    if not snapshot.sampled:
+        trees = tuple(attrs.evolve(t, calls=array("q", own_calls(t, True))) for t in trees)
+    return attrs.evolve(snapshot, threads=trees, is_reversed=False)
 
 
 class _Chains:

@@ -12,6 +12,7 @@ import formats
 import tracer
 from formats import FrameLocation
 from formats.model import blocks
+from formats.views import Comparison, unreversed
 from tests.profiles import CYCLES, chain, flat, played, snapshot_of, snapshots, stacks
 from tests.support import figures, paths
 
@@ -368,3 +369,17 @@ def test_a_range_across_a_stop_has_the_work_of_its_video_frames(clock):
     clock.advance(20), profiler.vsync()
     part = formats.video_range(profiler.snapshot(), 0, 1)
     assert part.threads[0].total_time == sum(part.video_frames.work) == part.duration == 30
+
+
+def test_a_reversed_tree_can_be_turned_back():
+    def calls_and_times(snapshot):
+        found = (pair for tree in snapshot.threads for pair in stacks(tree))
+        return {stack: (frame.calls, frame.self_time, frame.total_time) for stack, frame in found}
+
+    snapshot = snapshot_of({"t": {"a": (2, 5), "a>b": (7, 3), "a>b>a": (9, 1), "b": (4, 0)}})
+    assert calls_and_times(unreversed(formats.callers(snapshot))) == calls_and_times(snapshot)
+
+
+def test_more_of_a_counter_is_not_called_slower():
+    runs = [snapshot_of({"t": {"f": n}}, unit="gas", ticks_per_second=None) for n in (100, 110)]
+    assert Comparison.of(*runs).regression(5) == "10.00% higher in gas, over the limit of 5%"
