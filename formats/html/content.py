@@ -5,6 +5,7 @@ import zlib
 from base64 import b64encode
 from collections.abc import Sequence
 from operator import sub
+from typing import NamedTuple
 
 from formats.html import measures
 from formats.html.lanes import lanes
@@ -29,57 +30,76 @@ from formats.model import (
 )
 from formats.views import (
     ELSEWHERE,
+    ChangedLines,
     Comparison,
     Listing,
     aligned,
+    callers,
+    changed_lines,
     counted_as,
     hits_counted_as,
     listings,
+    prune,
 )
 
 
-def content_with_views(
-    snapshot: Snapshot, timeline: bool, folders: Sequence[str] | None
-) -> dict[str, object]:
+class Options(NamedTuple):
+    timeline: bool
+    folders: Sequence[str] | None
+    """Where to look for sources first. With None, no source is read."""
+    callers: bool
+    threshold: float
+
+
+def content_with_views(snapshot: Snapshot, options: Options) -> dict[str, object]:
     """Each counter, and the tree without inlined frames, is a profile of its own in the page."""
     views = [
-        (key, title, view and _packed(content(view, timeline, folders)))
+        (key, title, view and _packed(content(view, options)))
         for key, title, view in measures.other_views(snapshot)
     ]
-    return content(snapshot, timeline, folders) | {"views": views}
+    return content(snapshot, options) | {"views": views}
 
 
-def content(snapshot: Snapshot, timeline: bool, folders: Sequence[str] | None) -> dict[str, object]:
-    events, frames = snapshot.timeline if timeline else None, snapshot.video_frames
+def content(snapshot: Snapshot, options: Options) -> dict[str, object]:
+    """Reversing and pruning move self time, so the routines' figures come from the plain trees."""
+    drawn = callers(snapshot) if options.callers else snapshot
+    drawn = prune(drawn, options.threshold) if options.threshold else drawn
+    events, frames = drawn.timeline if options.timeline else None, snapshot.video_frames
     events = events and events.without_inlined()
-    trees = snapshot.threads
+    trees, reshaped = snapshot.threads, () if drawn is snapshot else drawn.threads
     locations, numbers = numbered(
-        [*(t.locations for t in trees), events.locations if events else ()]
+        [*(t.locations for t in (*trees, *reshaped)), events.locations if events else ()]
     )
     number = {location: index for index, location in enumerate(locations)}
-    found = listings(snapshot, folders)
+    found = listings(snapshot, options.folders)
     series = {
-        "video": frames and _video(frames, events, timeline),
+        "video": frames and _video(frames, events, options.timeline),
         "stacks": events and {"parents": events.parents, "routines": numbers[-1]},
         "lanes": events and lanes(events, frames),
     }
     return _heading(snapshot, locations) | {
+        "notices": list(map(printable, described_notices(drawn))),
         "recorded": None if snapshot.sampled else recorded_share(snapshot),
         "threads": list(map(_thread, trees, numbers)),
+        "reshaped": list(map(_thread, reshaped, numbers[len(trees) :])) or None,
+        "reversed": options.callers,
         "listings": {
             number[one.location]: _listing(one) for one in found if one.location in number
         },
         "stacks": measures.stacks(snapshot),
         "spans": measures.spans(snapshot),
-        "singleCalls": measures.single_calls(snapshot, number) if timeline else {},
+        "singleCalls": measures.single_calls(snapshot, number) if options.timeline else {},
         "hit": hits_counted_as(snapshot),
         "series": _packed(series) if frames or events else None,
     }
 
 
-def comparison_content(found: Comparison, names: Sequence[str]) -> dict[str, object]:
+def comparison_content(
+    found: Comparison, names: Sequence[str], folders: Sequence[str] | None
+) -> dict[str, object]:
     before, after = aligned(*found.sides)
     locations, numbers = numbered(tree.locations for tree in after.threads)
+    number = {location: index for index, location in enumerate(locations)}
     threads = [
         _thread(new, routines) | {"by": {"after": _times(new), "before": _times(old)}}
         for old, new, routines in zip(before.threads, after.threads, numbers, strict=True)
@@ -90,11 +110,15 @@ def comparison_content(found: Comparison, names: Sequence[str]) -> dict[str, obj
         for notice in described_notices(side)
     ]
     return _heading(after, locations) | {
-        "work": (found.before, found.after),
+        "call": counted_as(found.clock).removesuffix("s"),
         "compared": list(map(printable, names)),
         "notices": notices,
         "threads": threads,
-        "listings": {},
+        "listings": {
+            number[one.location]: _changed_lines(one)
+            for one in changed_lines(*found.sides, folders)
+            if one.location in number
+        },
     }
 
 
@@ -113,10 +137,8 @@ def _heading(snapshot: Snapshot, locations: Sequence[FrameLocation]) -> dict[str
         "nanosecondsPerTick": NANOSECONDS.get(snapshot.unit),
         "ticksPerSecond": snapshot.ticks_per_second,
         "sampled": snapshot.sampled,
-        "reversed": snapshot.is_reversed,
         "call": counted_as(snapshot).removesuffix("s"),
         "startedMs": snapshot.started_ms,
-        "notices": list(map(printable, described_notices(snapshot))),
         "names": names,
         "shortNames": short_names(names, locations),
         "places": list(map(_place, locations)),
@@ -164,13 +186,24 @@ def _listing(listing: Listing) -> dict[str, object]:
     return {"lines": lines, "notes": list(map(printable, notes))}
 
 
+def _changed_lines(found: ChangedLines) -> dict[str, object]:
+    lines = [line._replace(text=printable(line.text)) for line in found.lines]
+    notes = [printable(found.location.file)] if found.location.file else []
+    if found.is_guess:
+        notes.append(
+            "its source was edited and one version is missing, so lines are matched by their"
+            " place in the routine; give that version with --source"
+        )
+    return {"lines": lines, "notes": notes}
+
+
 def _video(frames: VideoFrames, events: Timeline | None, wanted: bool) -> dict[str, object]:
-    why_not = "it has no timeline, as it was recorded without one or is a view such as --thread"
+    why_not = "the profile has no timeline, or a view such as --thread left it out"
     return {
         "first": frames.first,
         "work": frames.work,
         "idle": frames.idle,
         "pauses": [0, *map(sub, frames.starts[1:], frames.ends)],
         "parts": events and Parts(frames, events).content(),
-        "whyNot": why_not if wanted else "they were left out of this report",
+        "whyNot": why_not if wanted else "the timeline was left out of this report",
     }

@@ -4,13 +4,13 @@ from collections.abc import Iterator, Mapping
 from itertools import product
 
 from formats.model import FrameLocation, Snapshot, blocks, printable
-from formats.views import by_counter, call_spreads, fold_inlined, hot_spots, stack_peaks
+from formats.views import ELSEWHERE, by_counter, call_spreads, fold_inlined, hot_spots, stack_peaks
 
 MOST_FRAMES = 1_000_000
 """The page holds this many frames in its other views together."""
 _MOST_EVENTS = 1 << 20
 """Single calls are not looked for in a longer timeline."""
-_ROUTINES, _THREADS, _PATH, _BINS = 200, 30, 12, 24
+_ROUTINES, _PATH, _BINS = 200, 12, 24
 
 
 def other_views(snapshot: Snapshot) -> Iterator[tuple[str, str, Snapshot | None]]:
@@ -27,18 +27,22 @@ def other_views(snapshot: Snapshot) -> Iterator[tuple[str, str, Snapshot | None]
         yield str(number), title, fold_inlined(view) if folded else view
 
 
-def stacks(snapshot: Snapshot) -> list[tuple[str, int, str]]:
-    """Returns the thread, the bytes and the end of the call path of the largest peaks."""
-    if not any(tree.extras.stack_bytes for tree in snapshot.threads):
+def stacks(snapshot: Snapshot) -> list[tuple[str, int | None, int | None, str]]:
+    """Returns each peak's thread, bytes and frames, and the end of its call path.
+
+    A view that has cut or folded the call paths has no peaks.
+    """
+    folded = snapshot.notices.keys() & {"helpers_folded", "recursion_folded"}
+    if folded or any(ELSEWHERE in tree.locations for tree in snapshot.threads):
         return []
     return [
         (
             printable(thread),
             size,
+            frames,
             printable(" > ".join(["…"] * (len(path) > _PATH) + [*map(str, path[-_PATH:])])),
         )
-        for thread, size, _, path in stack_peaks(snapshot)[:_THREADS]
-        if size is not None
+        for thread, size, frames, path in stack_peaks(snapshot)
     ]
 
 

@@ -7,26 +7,15 @@ from importlib.resources import files
 from string import Template
 from typing import BinaryIO
 
-from formats.html.content import as_json, comparison_content, content_with_views
+from formats.html.content import Options, as_json, comparison_content, content_with_views
 from formats.model import Snapshot
-from formats.views import Comparison
+from formats.views import Comparison, unreversed
 
 _STYLES = ("theme", "page", "charts", "tables", "narrow")
 _SCRIPTS = (
-    *("page", "figures", "model/tree", "model/routines", "model/search", "model/video"),
-    *(
-        "grid",
-        "tables",
-        "measures",
-        "details",
-        "boxes",
-        "flame",
-        "video",
-        "lanes",
-        "source",
-        "summary",
-    ),
-    *("controls", "address", "main"),
+    *("page", "figures", "model/tree", "model/paths", "model/routines", "model/search"),
+    *("model/video", "grid", "tables", "measures", "details", "boxes", "flame", "video", "lanes"),
+    *("source", "summary", "controls", "steady", "address", "finder", "main"),
 )
 """They are joined into one module, in which each uses only those before it."""
 
@@ -38,14 +27,30 @@ def write(
     timeline: bool = True,
     source: bool = True,
     source_folders: str | Sequence[str] = (),
+    callers: bool = False,
+    threshold: float = 0.0,
 ) -> None:
-    folders = [source_folders] if isinstance(source_folders, str) else source_folders
-    _write(content_with_views(snapshot, timeline, folders if source else None), stream)
+    """`callers` reverses the flame graph and the call tree, and `threshold` prunes them."""
+    if snapshot.is_reversed:
+        snapshot, callers = unreversed(snapshot), True
+    options = Options(timeline, _folders(source, source_folders), callers, threshold)
+    _write(content_with_views(snapshot, options), stream)
 
 
-def write_comparison(found: Comparison, names: Sequence[str], stream: BinaryIO) -> None:
+def write_comparison(
+    found: Comparison,
+    names: Sequence[str],
+    stream: BinaryIO,
+    *,
+    source: bool = True,
+    source_folders: str | Sequence[str] = (),
+) -> None:
     """`names` are those of the runs before and after."""
-    _write(comparison_content(found, names), stream)
+    _write(comparison_content(found, names, _folders(source, source_folders)), stream)
+
+
+def _folders(source: bool, folders: str | Sequence[str]) -> Sequence[str] | None:
+    return None if not source else [folders] if isinstance(folders, str) else folders
 
 
 def _write(figures: dict[str, object], stream: BinaryIO) -> None:

@@ -2,6 +2,7 @@
 
 import os
 
+import pytest
 from selenium import webdriver
 
 from tests.support import PROJECT, require, tool
@@ -41,6 +42,9 @@ def firefox():
     driver = PROJECT / ".oracles/geckodriver/bin/geckodriver"
     require(driver.exists(), "geckodriver (run .ci/oracles)")
     return webdriver.Firefox(options, webdriver.FirefoxService(str(driver)))
+
+
+ONLY_CHROMIUM = pytest.mark.parametrize("browser", [chromium], indirect=True)
 
 
 def wait_for_report(browser):

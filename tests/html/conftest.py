@@ -19,6 +19,25 @@ def demo():
 
 
 @pytest.fixture
+def resize(browser):
+    """Sets the size of the page. Chromium's window cannot be as narrow as a phone."""
+    size = browser.get_window_size()
+
+    def resize(width, height=700):
+        if browser.name == "chrome":
+            screen = {"width": width, "height": height, "deviceScaleFactor": 1, "mobile": False}
+            browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", screen)
+        else:
+            browser.set_window_size(width, height)
+
+    yield resize
+    if browser.name == "chrome":
+        browser.execute_cdp_cmd("Emulation.clearDeviceMetricsOverride", {})
+    else:
+        browser.set_window_size(**size)
+
+
+@pytest.fixture
 def show(browser, tmp_path):
     """Opens a snapshot's report, or a page. Anything on Chromium's console fails the test."""
 

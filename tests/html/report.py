@@ -23,16 +23,16 @@ GAME = snapshot_of(
     **CYCLES,
 )
 
-# Scrolls through a table as a reader would, and gives each row's level and texts.
+# Scrolls through a table, and gives each row's level and the texts of the parts that are asked for.
 READ_TABLE = """
-const [box, done] = arguments, rows = [];
+const [box, parts] = arguments, rows = [];
 for (box.scrollTop = 0; ; box.scrollTop += box.clientHeight - 60) {
-  await new Promise(requestAnimationFrame);
+  box.dispatchEvent(new Event("scroll"));
   for (const row of box.querySelectorAll("[aria-selected]")) {
-    const texts = row.querySelectorAll(".name, .amount, .calls");
-    rows[row.ariaRowIndex - 2] = [Number(row.ariaLevel), ...[...texts].map((t) => t.textContent)];
+    const texts = [...row.querySelectorAll(parts)].map((part) => part.textContent);
+    rows[row.ariaRowIndex - 2] = [Number(row.ariaLevel), ...texts];
   }
-  if (box.scrollTop + box.clientHeight >= box.scrollHeight) return done(rows);
+  if (box.scrollTop + box.clientHeight >= box.scrollHeight) return rows;
 }
 """
 
@@ -67,11 +67,26 @@ class Report:
     def pick(self, thread):
         Select(self["#thread"]).select_by_value(str(thread))
 
-    def table(self, name):
+    def table(self, name, parts=".name, .amount, .calls"):
         """Each row's level, name, self time, total time and calls."""
-        self.browser.execute_script("arguments[0].click()", self[f"#{name}-tab"])
-        script = f"(async () => {{ {READ_TABLE} }})()"
-        return [tuple(row) for row in self.browser.execute_async_script(script, self[f"#{name}"])]
+        self.click(f"#{name}-tab")
+        return list(map(tuple, self.browser.execute_script(READ_TABLE, self[f"#{name}"], parts)))
+
+    def click(self, selector):
+        """It is quicker than the pointer, and scrolls nothing."""
+        self.browser.execute_script("document.querySelector(arguments[0]).click()", selector)
+
+    def search(self, text):
+        script = 'arguments[0].value = arguments[1]; arguments[0].dispatchEvent(new Event("input"))'
+        self.browser.execute_script(script, self["#search"], text)
+
+    def in_view(self, selector):
+        """Whether the pointer could reach both ends of it, without any scrolling."""
+        script = """const [part] = arguments;
+            const { left, right, top, height } = part.getBoundingClientRect();
+            const at = (x) => document.elementFromPoint(x, top + height / 2);
+            return part.contains(at(left + 2)) && part.contains(at(right - 2))"""
+        return self.browser.execute_script(script, self[selector])
 
     def names(self, table):
         return [row[1] for row in self.table(table)]
@@ -103,6 +118,13 @@ class Report:
         return self.browser.execute_script(
             script, self["#flame canvas"], across, level * LEVEL_HEIGHT + 4
         )
+
+
+def over(report, selector, across=0.5, down=0.5):
+    """Moves the pointer to a fraction of an element's width and height."""
+    part = report[selector]
+    x, y = part.size["width"] * (across - 0.5), part.size["height"] * (down - 0.5)
+    return ActionChains(report.browser, duration=0).move_to_element_with_offset(part, x, y)
 
 
 def shown(ticks, snapshot):

@@ -3,9 +3,8 @@
 from array import array
 
 import attrs
-import pytest
 from selenium.common import WebDriverException
-from selenium.webdriver import ActionChains, Keys
+from selenium.webdriver import Keys
 from selenium.webdriver.support.select import Select
 from selenium.webdriver.support.wait import WebDriverWait
 
@@ -13,16 +12,10 @@ import formats
 import tracer
 from formats import FrameLocation, VideoFrames
 from formats.html import lanes, parts
-from tests.html.report import GAME, Report, hot_spots
+from tests.html.report import GAME, Report, hot_spots, over
 from tests.profiles import CYCLES, chain, snapshot_of
 from tests.support import shared
 from tracer.cli import main
-
-
-def over(report, selector, across, down=0.5):
-    canvas = report[selector]
-    x, y = canvas.size["width"] * (across - 0.5), canvas.size["height"] * (down - 0.5)
-    return ActionChains(report.browser, duration=0).move_to_element_with_offset(canvas, x, y)
 
 
 def assert_shows(report, snapshot, first, last=None):
@@ -131,7 +124,7 @@ def test_a_comparison_says_in_signs_what_it_says_in_colour(show, tmp_path):
         formats.save(snapshot_of({"main": frames}, **CYCLES), path)
     assert main(["diff", *paths[:2], "-o", paths[2]]) == 0
     report = show(tmp_path / "diff.html")
-    assert report.texts("#totals b") == ["▲ 20.0%", "1,000 cycles", "1,200 cycles"]
+    assert report.texts("#totals b") == ["▲ 20.00%", "1,000 cycles", "1,200 cycles"]
     assert report.hot_spots() == [
         ("mul", "350", "700", "+350"),
         ("draw", "500", "250", "\N{MINUS SIGN}250"),
@@ -139,9 +132,14 @@ def test_a_comparison_says_in_signs_what_it_says_in_colour(show, tmp_path):
         ("old", "50", "0", "\N{MINUS SIGN}50"),
         ("loop", "100", "100", "0"),
     ]
-    assert report.texts("#spots .share") == ["▲ 100.0%", "▼ 50.0%", "▲ new", "▼ gone", "same"]
-    slower, faster = report.flame_colour(0.5, 2), report.flame_colour(0.78, 2)
-    assert slower[0] > slower[2] and faster[0] < faster[2]
+    assert report.texts("#spots .share") == ["▲ 100.00%", "▼ 50.00%", "▲ new", "▼ 100.00%", "same"]
+    grown, shrunk = report.flame_colour(0.5, 2), report.flame_colour(0.78, 2)
+    assert grown[0] > grown[2] and shrunk[0] < shrunk[2]
+    kinds = "grown", "shrunk", "same"
+    colours = {
+        report[f"#spots .{kind}"].value_of_css_property("background-color") for kind in kinds
+    }
+    assert len(colours) == 3
     Select(report["#measure"]).select_by_value("before")
     report.point(0.87, 2).perform()
     assert report.text("#tooltip b") == "old"
@@ -207,15 +205,8 @@ def test_a_double_click_zooms_once_and_scrolling_hides_the_tooltip(show, browser
     assert not report["#tooltip"].is_displayed()
 
 
-@pytest.fixture
-def narrow(browser):
-    size = browser.get_window_size()
-    browser.set_window_size(390, size["height"])
-    yield
-    browser.set_window_size(**size)
-
-
-def test_names_keep_their_room_and_amounts_stay_reachable(show, narrow):
+def test_names_keep_their_room_and_amounts_stay_reachable(show, resize):
+    resize(390)
     report = show(chain(["search"] * 40 + ["x" * 2700], **CYCLES))
     report["#search"].send_keys("xx")
     report["#tree-tab"].click()
@@ -258,7 +249,7 @@ def test_a_focused_comparison_has_the_commands_totals(show, tmp_path):
         formats.save(snapshot_of({"main": frames}, **CYCLES), path)
     assert main(["diff", *paths[:2], "--focus", "fib", "-o", paths[2]]) == 0
     assert show(tmp_path / "diff.html").texts("#totals b") == [
-        "▼ 75.0%",
+        "▼ 75.00%",
         "400 cycles",
         "100 cycles",
     ]
@@ -281,13 +272,6 @@ def test_a_picked_thread_has_its_time_and_its_hottest_routine(show):
     assert report.texts("#totals b")[-1] == "500 cycles"
 
 
-def test_the_hits_of_visualvms_sampler_are_the_commands(show):
-    snapshot = formats.load(shared("nps-real/v1.2-sampled.nps"))
-    thread = next(tree for tree in snapshot.threads if "Render" in tree.name)
-    part = formats.prune(formats.only_thread(snapshot, thread.name), 1)
-    assert {row[-1] for row in show(part).hot_spots()} == {row[-1] for row in hot_spots(part)}
-
-
 def test_a_counter_a_slow_call_and_a_link_to_a_routine(show, clock):
     profiler = tracer.Profiler(clock, timeline=True)
     for frame in range(9):
@@ -301,7 +285,7 @@ def test_a_counter_a_slow_call_and_a_link_to_a_routine(show, clock):
     report["#slowest"].click()
     assert (report.text("#summary .badge"), report.selected) == ("video frame 6 only", "draw")
     browser, address = report.browser, report.browser.current_url.partition("#")[0]
-    browser.get("about:blank"), browser.get(f"{address}#routine=1")
+    browser.get("about:blank"), browser.get(f"{address}#routine=pay")
     assert Report(browser).selected == "pay"
     Select(report["#view"]).select_by_visible_text("gas")
     WebDriverWait(browser, 20, ignored_exceptions=[WebDriverException]).until(

@@ -9,11 +9,9 @@ import formats
 from formats import FrameLocation
 from formats.model import word
 from formats.model.notices import describe
-from tests.html.browser import chromium
+from tests.html.browser import ONLY_CHROMIUM
 from tests.html.report import GAME, hot_spots, shown
 from tests.profiles import AWKWARD_NAMES, CYCLES, chain, reference, snapshot_of, stacks
-
-ONLY_CHROMIUM = pytest.mark.parametrize("browser", [chromium], indirect=True)
 
 
 def test_hot_spots_are_the_snapshots_and_idle_time_is_not_work(show, demo):
@@ -128,7 +126,7 @@ def test_tables_sort_by_any_column_either_way(show):
 def test_search_filters_the_tables_and_lights_up_the_flame_graph(show):
     report = show(GAME)
     report.press("/", "UPD")
-    assert report.text("#matches") == "Found in 1 call path, with 20.0% of the time"
+    assert report.text("#matches") == "Found in 1 call path, with 20.0% of the work"
     assert report.names("spots") == ["update"]
     assert report.names("tree") == ["main", "loop", "update", "mul"]
     assert report.text("#tree-note").startswith("3 of 5 call paths")
@@ -168,15 +166,15 @@ def test_frames_too_narrow_to_draw_are_counted_and_can_be_reached(show):
 def test_the_keyboard_reaches_every_control_with_visible_focus(show, browser, demo):
     report = show(demo)
     stops = []
-    for _ in range(19):
+    for _ in range(20):
         report.press(Keys.TAB)
         focused = browser.switch_to.active_element
         assert focused.value_of_css_property("outline-style") == "solid"
         assert focused.accessible_name
         stops.append(focused.get_dom_attribute("id") or focused.text.split()[0])
     assert " ".join(stops) == (
-        "thread search theme show-keys worst-frame chart-in chart-out video-chart Timeline"
-        " zoom-out flame spots-tab spots Routine Self Total Calls update swap"
+        "thread search theme show-keys worst-frame whole-run chart-in chart-out video-chart"
+        " Timeline zoom-out flame spots-tab spots Routine Self Total Calls update swap"
     )
     report.press("?")
     assert report["#keys"].is_displayed()

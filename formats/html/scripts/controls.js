@@ -1,27 +1,30 @@
 // The controls that have nothing to do with the profile: tabs and shortcuts.
 
-function setUpTabs(opened) {
-  const tabs = [...document.querySelectorAll('[role="tab"]')];
-  const open = (chosen) => {
-    for (const tab of tabs) {
-      tab.setAttribute("aria-selected", tab === chosen);
-      tab.tabIndex = tab === chosen ? 0 : -1;
-      byId(tab.getAttribute("aria-controls")).hidden = tab !== chosen;
-    }
-  };
-  tabs.forEach((tab, index) => {
-    const other = tabs[1 - index];
+/** By the name that the address has for each. */
+const TABS = new Map([
+  ["", byId("spots-tab")],
+  ["tree", byId("tree-tab")],
+]);
+
+function openTab(name) {
+  const chosen = TABS.get(name) ?? TABS.get("");
+  for (const tab of TABS.values()) {
+    tab.setAttribute("aria-selected", tab === chosen);
+    tab.tabIndex = tab === chosen ? 0 : -1;
+    byId(tab.getAttribute("aria-controls")).hidden = tab !== chosen;
+  }
+}
+
+function setUpTabs(choose) {
+  for (const [name, tab] of TABS) {
+    const other = name ? "" : "tree";
     const goToOther = () => {
-      other.click();
-      other.focus();
+      TABS.get(other).focus();
+      choose(other);
     };
-    tab.addEventListener("click", () => {
-      open(tab);
-      opened();
-    });
+    tab.addEventListener("click", () => choose(name));
     onKeys(tab, { ArrowLeft: goToOther, ArrowRight: goToOther });
-  });
-  open(tabs[0]);
+  }
 }
 
 function setUpShortcuts() {

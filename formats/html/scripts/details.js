@@ -7,6 +7,10 @@ function timeAndShare(tree, ticks) {
   return `${worded(ticks)} (${share(ticks, tree.time)})`;
 }
 
+function bothSides(before, after, written) {
+  return `${written(before)} → ${written(after)}`;
+}
+
 /** All that is known of one frame, as [term, text] pairs. */
 function frameFigures(tree, node) {
   const routine = !tree.isGroup(node);
@@ -14,13 +18,14 @@ function frameFigures(tree, node) {
   if (COMPARING) {
     const both = (column, written) => {
       const [before, after] = [tree.by.before[column][node], tree.by.after[column][node]];
-      return `${written(before)} → ${written(after)} (${growth(before, after)})`;
+      return `${bothSides(before, after, written)} (${growth(before, after)})`;
     };
-    const own = [
-      ["Self", both("selves", amount)],
-      [CALLS_TITLE, both("calls", count)],
-    ];
-    return [["Total", both("totals", amount)], ...(routine ? own : [])];
+    const isCalled = tree.by.before.calls[node] + tree.by.after.calls[node] > 0;
+    return [
+      ["Total", both("totals", amount)],
+      routine && ["Self", both("selves", amount)],
+      isCalled && [CALLS_TITLE, both("calls", count)],
+    ].filter(Boolean);
   }
   const [time, cpu] = [tree.by.time.totals, tree.by.cpu.totals];
   const [title, other] = tree.totals === cpu ? ["With sleep", time] : ["CPU", cpu];
@@ -41,52 +46,61 @@ class Details {
     this.actions = actions;
   }
 
-  show(tree, search, spots) {
-    this.tree = tree;
-    this.spots = spots;
+  show({ tree, plain, spots }) {
+    Object.assign(this, { tree, plain, spots });
   }
 
-  select(node) {
+  select(node, routine) {
     const { tree } = this;
-    const title = element("h2", { title: tree.name(node) }, tree.name(node));
-    const frame = element(
-      "dl",
-      { id: "frame", class: "pairs" },
-      ...pairs(frameFigures(tree, node)),
+    const name = profile.names[routine] ?? tree.name(node);
+    this.#box.replaceChildren(
+      element("h2", { title: name }, name),
+      ...(this.spots.has(routine) ? this.#routine(routine) : []),
+      ...(node === NONE ? [] : this.#frame(node)),
     );
-    this.#box.replaceChildren(title, ...(tree.isGroup(node) ? [] : this.#routine(node)), frame);
   }
 
-  #routine(node) {
+  #frame(node) {
     const { tree } = this;
-    const routine = tree.routines[node];
+    const under = () => `Selected call path, under ${clipped(tree.shortName(tree.parents[node]))}`;
+    return [
+      ...(tree.isGroup(node) ? [] : [element("h3", {}, under())]),
+      element("dl", { id: "frame", class: "pairs" }, ...pairs(frameFigures(tree, node))),
+    ];
+  }
+
+  #routine(routine) {
+    const { plain } = this;
     const spot = this.spots.get(routine);
+    const compared = (key) => {
+      const [before, after] = [spot.before[key], spot.after[key]];
+      return headline(capital(key), bothSides(before, after, amount), trend(before, after));
+    };
+    const calls = spot.isInlined ? "inlined" : count(spot.calls);
     const figures = COMPARING
-      ? [
-          headline("Self before", amount(spot.before)),
-          headline("Self after", amount(spot.after), growth(spot.before, spot.after)),
-        ]
+      ? [compared("self"), compared("total")]
       : [
-          headline("Self", amount(spot.self), share(spot.self, tree.time)),
-          headline("Total", amount(spot.total), share(spot.total, tree.time)),
-          headline(CALLS_TITLE, count(spot.calls), `by ${counted(spot.frames, "call path")}`),
+          headline("Self", amount(spot.self), share(spot.self, plain.time)),
+          headline("Total", amount(spot.total), share(spot.total, plain.time)),
+          headline(CALLS_TITLE, calls, `by ${counted(spot.frames, "call path")}`),
         ];
-    const above = [aboveRoutine(tree, routine), (at) => tree.parents[at]];
-    const below = [belowRoutine(tree, routine), (at) => at];
     return [
       element("p", { id: "place", class: "note" }, profile.places[routine]),
       element("dl", { class: "figures" }, ...figures),
-      this.#links("callers", "Callers", spot, ...(profile.reversed ? below : above)),
-      this.#links("callees", "Callees", spot, ...(profile.reversed ? above : below)),
+      this.#links("callers", spot, callersOf(plain, routine), (at) => plain.parents[at]),
+      this.#links("callees", spot, calleesOf(plain, routine), (at) => at),
       ...singleCalls(routine, this.actions),
-      element("h3", {}, `Selected call path, under ${clipped(tree.shortName(tree.parents[node]))}`),
     ];
   }
 
   /** `target` says which node a link leads to, given the heaviest frame that it sums. */
-  #links(id, title, spot, sums, target) {
-    const list = element("div", { id }, sums.size > 0 && element("h3", {}, title));
-    const waiting = [...sums.values()].sort((a, b) => b.total - a.total);
+  #links(id, spot, sums, target) {
+    const meaning = COMPARING ? "total before and after" : "share of this routine's total";
+    const title = element("h3", {}, capital(id), element("span", {}, meaning));
+    const list = element("div", { id }, sums.size > 0 && title);
+    const weight = ({ total, before, after }) =>
+      COMPARING ? Math.abs(after.total - before.total) : total;
+    const waiting = [...sums.values()].sort((a, b) => weight(b) - weight(a) || b.total - a.total);
     const addSome = () => {
       const some = waiting.splice(0, LINKS_AT_ONCE);
       const links = some.map((sum) => this.#link(sum, spot, target(sum.heaviest)));
@@ -106,20 +120,29 @@ class Details {
   }
 
   #link(sum, spot, node) {
-    const { tree } = this;
+    const { plain, tree } = this;
+    const { before, after } = sum;
+    // Inlined code has no calls in either run.
+    const calls = COMPARING
+      ? before.calls + after.calls > 0 && `${count(before.calls)} → ${counted(after.calls, CALL)}`
+      : sum.isInlined
+        ? "inlined"
+        : counted(sum.calls, CALL);
+    const time = COMPARING ? bothSides(before.total, after.total, amount) : amount(sum.total);
     const link = element(
       "button",
       { class: "link" },
-      tree.isGroup(node)
+      plain.isGroup(node)
         ? element("span", { class: "name" }, "(top level)")
-        : label(tree.name(node), tree.shortName(node)),
-      element("small", {}, sum.isInlined ? "inlined" : counted(sum.calls, CALL)),
-      element("span", { class: "amount" }, amount(sum.total)),
-      meter(sum.total, spot.total),
+        : label(plain.name(node), plain.shortName(node)),
+      element("small", {}, calls),
+      element("span", { class: "amount" }, time),
+      COMPARING ? trend(before.total, after.total) : meter(sum.total, spot.total),
     );
     link.addEventListener("click", () => {
-      this.#box.focus(); // The link is about to be replaced.
-      this.actions.select(node);
+      this.#box.focus({ preventScroll: true }); // The link is about to be replaced.
+      if (tree === plain) this.actions.select(node);
+      else this.actions.selectRoutine(plain.routines[node]);
     });
     return link;
   }

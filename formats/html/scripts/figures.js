@@ -1,10 +1,14 @@
 // Numbers and names as people read them, in the same style as the text table.
 
-const WHOLE = new Intl.NumberFormat("en", { maximumFractionDigits: 0 });
-const HUNDREDTHS = new Intl.NumberFormat("en", {
-  minimumFractionDigits: 2,
-  maximumFractionDigits: 2,
-});
+/** By the number of decimals. */
+const DECIMALS = [0, 1, 2].map(
+  (digits) =>
+    new Intl.NumberFormat("en", {
+      minimumFractionDigits: digits,
+      maximumFractionDigits: digits,
+      roundingMode: "halfEven",
+    }),
+);
 const TIME_UNITS = [
   ["s", 1e9],
   ["ms", 1e6],
@@ -13,6 +17,11 @@ const TIME_UNITS = [
 const CALL = profile.call;
 const CALLS_TITLE = capital(`${CALL}s`);
 const LONGEST_NAME = 120;
+
+/** Rounds as Python does: the number's exact value, and a half to the even digit. */
+function rounded(number, digits) {
+  return DECIMALS[digits].format(Number.isInteger(number) ? number : number.toFixed(60));
+}
 
 function capital(text) {
   return text.charAt(0).toUpperCase() + text.slice(1);
@@ -26,7 +35,7 @@ function clipped(name) {
 
 /** In full, unless it is above 2^53, where JavaScript has lost its last digits. */
 function count(number) {
-  return number > Number.MAX_SAFE_INTEGER ? `≈${number.toExponential(6)}` : WHOLE.format(number);
+  return number > Number.MAX_SAFE_INTEGER ? `≈${number.toExponential(6)}` : rounded(number, 0);
 }
 
 function counted(number, noun) {
@@ -35,7 +44,7 @@ function counted(number, noun) {
 
 function duration(nanoseconds) {
   for (const [unit, size] of TIME_UNITS) {
-    if (nanoseconds >= size * 0.999995) return `${HUNDREDTHS.format(nanoseconds / size)} ${unit}`;
+    if (nanoseconds >= size * 0.999995) return `${rounded(nanoseconds / size, 2)} ${unit}`;
   }
   return nanoseconds ? `${count(nanoseconds)} ns` : "0";
 }
@@ -51,7 +60,7 @@ function worded(ticks) {
 }
 
 function share(part, whole) {
-  return whole ? `${((100 * part) / whole).toFixed(1)}%` : "-";
+  return whole ? `${rounded((part / whole) * 100, 1)}%` : "-";
 }
 
 function change(ticks) {
@@ -61,14 +70,20 @@ function change(ticks) {
 /** The arrow says what a colour would. */
 function growth(before, after) {
   if (before === after) return "same";
-  if (!before || !after) return after ? "▲ new" : "▼ gone";
-  return `${after > before ? "▲" : "▼"} ${share(Math.abs(after - before), before)}`;
+  if (!before) return "▲ new";
+  return `${after > before ? "▲" : "▼"} ${rounded((Math.abs(after - before) / before) * 100, 2)}%`;
+}
+
+/** The growth, on the colour that the flame graph has for it. */
+function trend(before, after) {
+  const style = after > before ? "grown" : after < before ? "shrunk" : "same";
+  return element("span", { class: `share ${style}` }, growth(before, after));
 }
 
 /** A share, written on a bar of that length. */
 function meter(part, whole) {
   const bar = element("span", { class: "share" }, share(part, whole));
-  bar.style.setProperty("--share", whole ? share(part, whole) : "0%");
+  bar.style.setProperty("--share", `${whole ? (100 * part) / whole : 0}%`);
   return bar;
 }
 

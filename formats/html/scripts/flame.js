@@ -20,6 +20,8 @@ class FlameGraph {
   #leastLevels = 0;
   #top = ROOT;
   #selected = ROOT;
+  #isMissing = false;
+  #isClicked = false;
 
   constructor(actions) {
     this.actions = actions;
@@ -41,24 +43,30 @@ class FlameGraph {
     });
   }
 
-  show(tree, search) {
+  show({ tree, search }) {
     const same = tree === this.tree;
     this.tree = tree;
     this.search = search;
     if (same) return this.draw();
-    this.#selected = ROOT;
-    this.zoom(ROOT);
+    this.#selected = this.#top = ROOT;
+    this.#levels = [];
+    this.#leastLevels = 0;
   }
 
   select(node) {
-    this.#selected = node;
-    if (this.#isDrawn(node)) this.#scrollTo(node, 0);
+    this.#selected = Math.max(node, ROOT);
+    // A frame that is too narrow to draw is in the grey box under one of its callers.
+    let drawn = this.#selected;
+    while (drawn !== NONE && !this.#isDrawn(drawn)) drawn = this.tree.parents[drawn];
+    if (this.tree.holds(this.#top, drawn)) this.#scrollTo(drawn, Number(drawn !== node));
     this.draw();
   }
 
-  zoom(node) {
+  /** `isMissing` says that the zoom is on a call path that this tree lacks. */
+  zoom(node, isMissing) {
     this.#top = node;
-    byId("zoom-out").setAttribute("aria-disabled", node === ROOT);
+    this.#isMissing = isMissing;
+    byId("zoom-out").setAttribute("aria-disabled", node === ROOT && !isMissing);
     this.#layOut();
     this.#scrollTo(node, 3);
   }
@@ -69,7 +77,7 @@ class FlameGraph {
     const colours = {
       flames: themed("flames").split(" "),
       ...Object.fromEntries(
-        ["muted", "text", "focus", "work", "slower", "faster"].map((name) => [name, themed(name)]),
+        ["muted", "text", "focus", "work", "grown", "shrunk"].map((name) => [name, themed(name)]),
       ),
     };
     const last = Math.min(this.#levels.length, (scrollTop + clientHeight) / LEVEL_HEIGHT);
@@ -82,16 +90,20 @@ class FlameGraph {
   #layOut() {
     const { tree } = this;
     this.#levels = layOutFlames(tree, this.#top, this.#box.clientWidth);
-    // It never shrinks on zooming in, so that the page keeps still under the pointer.
-    if (this.#top === ROOT) this.#leastLevels = this.#levels.length;
-    const height = Math.max(this.#leastLevels, this.#levels.length) * LEVEL_HEIGHT;
+    // A zoom never shrinks it, so that the page keeps still under the pointer.
+    this.#leastLevels = Math.max(this.#leastLevels, this.#levels.length);
+    const height = this.#leastLevels * LEVEL_HEIGHT;
     this.#canvas.parentElement.style.height = `${height}px`;
 
     const narrow = this.#levels.flat().reduce((sum, box) => sum + (box.frames ?? 0), 0);
     const zoomed = `Zoomed in on ${clipped(tree.name(this.#top))}, ${share(tree.totals[this.#top], tree.time)}.`;
+    const unzoomed = this.#isMissing
+      ? "The call path that you zoomed in on did not run here."
+      : "Click a box to zoom in.";
     byId("flame-note").textContent =
-      (this.#top === ROOT ? "Click a box to zoom in." : zoomed) +
-      (COMPARING ? " Orange and ▲ take more time than before, and blue and ▼ less." : "") +
+      (this.#top === ROOT ? unzoomed : zoomed) +
+      (COMPARING ? " Orange and ▲ have grown, and blue and ▼ have shrunk." : "") +
+      (tree.inlined.size ? " Inlined functions are in italics." : "") +
       (narrow ? ` Too narrow to draw: ${counted(narrow, "call path")}.` : "");
     this.draw();
   }
@@ -109,6 +121,7 @@ class FlameGraph {
     context.globalAlpha = 1;
     if (width >= NARROWEST_LABEL) {
       context.fillStyle = colours.text;
+      context.font = `${tree.inlined.has(node) && !box.narrow ? "italic " : ""}${CANVAS_FONT}`;
       context.fillText(
         fitted(context, names, width - 8),
         left + 5,
@@ -136,7 +149,7 @@ class FlameGraph {
       : [...names.map((name) => `${grown} ${name}`), `${grown[0]} ${names[1]}`];
   }
 
-  #colourOf({ node, narrow }, { flames, muted, work, slower, faster }) {
+  #colourOf({ node, narrow }, { flames, muted, work, grown, shrunk }) {
     const { tree, search } = this;
     if (narrow) return search.active && narrow.some((at) => search.leadsToMatch(at)) ? work : muted;
     if (COMPARING && !(search.active && !search.matches(node))) {
@@ -144,7 +157,7 @@ class FlameGraph {
       if (before === after) return muted;
       const strength =
         25 + 75 * Math.min((2 * Math.abs(after - before)) / Math.max(before, after), 1);
-      return `color-mix(in srgb, ${after > before ? slower : faster} ${strength}%, ${muted})`;
+      return `color-mix(in srgb, ${after > before ? grown : shrunk} ${strength}%, ${muted})`;
     }
     if (!search.matches(node)) return muted;
     return search.active ? work : flames[tree.routines[node] % flames.length];
@@ -180,8 +193,10 @@ class FlameGraph {
     const parent = this.tree.parents[box.node];
     const node = box.narrow && parent !== this.#top ? parent : box.node;
     hideTooltip();
+    this.#isClicked = true;
     this.actions.select(node);
     this.actions.zoom(node);
+    this.#isClicked = false;
   }
 
   #isDrawn(node) {
@@ -207,6 +222,7 @@ class FlameGraph {
 
   /** Brings the level of `node` into view, with `below` more levels under it. */
   #scrollTo(node, below) {
+    if (this.#isClicked) return; // The box stays under the pointer.
     const y = this.tree.depths[node] * LEVEL_HEIGHT;
     const least = Math.min(y, y + (1 + below) * LEVEL_HEIGHT - this.#box.clientHeight);
     this.#box.scrollTop = clamp(this.#box.scrollTop, least, y);

@@ -6,12 +6,16 @@ const LONGEST_SCROLL = 8_000_000;
 
 /**
  * Its rows are `items`, which are numbers. A subclass lists them in `refresh()`, gives each column's
- * `value(key, item)`, and says which node of the tree an item stands for with `nodeOf(item)`.
+ * `value(key, item)` and each row's routine with `routineOf(item)`, and selects with `pick(item)`.
  */
 class Grid {
   items = [];
   chosen = NONE;
   #headers;
+  /** The column that it is sorted by at first. */
+  #usual;
+  /** Both clicks of a double click are one gesture. */
+  #clicks;
   #track = element("div", { role: "presentation" });
   #sheet = element("div", { role: "presentation", class: "sheet" });
   #body = element("div", { role: "rowgroup" });
@@ -35,7 +39,9 @@ class Grid {
           ]),
     ];
     this.#headers = new Map(columns.map((column) => [column[0], this.#header(...column)]));
-    this.#order(COMPARING ? "change" : order, true);
+    this.#usual = COMPARING ? "change" : order;
+    this.box.dataset.first = this.#usual;
+    this.#order(this.#usual, true);
     const head = element("div", { role: "row", "aria-rowindex": 1 }, ...this.#headers.values());
     this.#sheet.append(head, this.#body);
     this.#track.append(this.#sheet);
@@ -51,21 +57,41 @@ class Grid {
       PageDown: () => this.moveBy(this.#rowsInView),
       Home: () => this.moveBy(-Infinity),
       End: () => this.moveBy(Infinity),
-      Enter: () => this.chosen !== NONE && actions.zoom(this.nodeOf(this.chosen)),
+      Enter: () => this.chosen !== NONE && actions.zoomOnSelection(),
       Escape: () => actions.zoom(ROOT),
     });
   }
 
-  show(tree, search) {
+  show({ tree, search }) {
     this.tree = tree;
     this.search = search;
     const mostCalls = tree.calls.reduce((sum, calls) => sum + calls, 0);
-    const timeDigits = Math.max(amount(tree.time).length, profile.nanosecondsPerTick ? 9 : 0);
+    const wholes = Object.values(tree.by).map(({ totals }) => totals[ROOT]);
+    const timeDigits = Math.max(
+      ...wholes.map((ticks) => amount(ticks).length + COMPARING),
+      profile.nanosecondsPerTick ? 9 : 0,
+    );
     this.box.style.setProperty("--time-digits", `${timeDigits}ch`);
-    const plainDigits = COMPARING ? timeDigits + 2 : count(mostCalls).length;
+    const plainDigits = COMPARING ? timeDigits : count(mostCalls).length;
     this.box.style.setProperty("--call-digits", `${plainDigits}ch`);
     this.box.scrollTop = 0;
     this.refresh();
+  }
+
+  /** `order` is a column's key, after a minus sign for the largest first, or "" for the usual. */
+  sortBy(order) {
+    const asked = order.replace(/^-/, "");
+    const [key, descending] = this.#headers.has(asked)
+      ? [asked, asked !== order]
+      : [this.#usual, true];
+    if (key === this.key && descending === this.descending) return;
+    this.#order(key, descending);
+    this.box.scrollTop = 0;
+    this.refresh();
+    const [header, box] = [this.#headers.get(key), this.box].map((part) =>
+      part.getBoundingClientRect(),
+    );
+    this.box.scrollLeft += Math.max(header.right - box.right, 0);
   }
 
   /** Sorts `items` in place by the chosen column. Ties go by total time. */
@@ -83,7 +109,7 @@ class Grid {
 
   moveBy(rows) {
     const index = clamp(this.items.indexOf(this.chosen) + rows, 0, this.items.length - 1);
-    if (this.items.length) this.actions.select(this.nodeOf(this.items[index]));
+    if (this.items.length) this.pick(this.items[index]);
   }
 
   /** Marks `item`, and scrolls no further than it takes to show it. */
@@ -101,7 +127,7 @@ class Grid {
     this.#resize();
     const first = this.#first;
     this.nameWidth = this.#headers.get("name").offsetWidth;
-    const inView = this.items.slice(first, first + this.#rowsInView + 1);
+    const inView = this.items.slice(first, first + this.#rowsInView);
     this.#body.replaceChildren(...inView.map((item, offset) => this.#row(item, first + offset)));
     this.box.setAttribute("aria-rowcount", this.items.length + 1);
     const active = this.#body.querySelector('[aria-selected="true"]');
@@ -111,38 +137,46 @@ class Grid {
 
   /** A row with the figures of `item`, and `lead` before its name. */
   buildRow(item, ...lead) {
-    const node = this.nodeOf(item);
-    const group = this.tree.isGroup(node);
-    const found = this.search.active && this.search.matches(node);
-    const style = group ? "group" : found ? "match" : "";
-    const cell = (kind, ...parts) => element("div", { role: "gridcell", class: kind }, ...parts);
-    const time = (ticks) => [
-      element("span", { class: "amount" }, amount(ticks)),
-      meter(ticks, this.tree.time),
+    const routine = this.routineOf(item);
+    const group = routine === NONE;
+    const style = group
+      ? "group"
+      : this.search.active && this.search.routines[routine]
+        ? "match"
+        : "";
+    const cell = (key, kind, ...parts) =>
+      element("div", { role: "gridcell", class: kind, "data-key": key }, ...parts);
+    const time = (key) => [
+      element("span", { class: "amount" }, amount(this.value(key, item))),
+      meter(this.value(key, item), this.tree.time),
     ];
+    const full = this.value("name", item);
     const name = cell(
+      "name",
       "routine",
       ...lead,
-      label(this.tree.name(node), this.tree.shortName(node), style),
+      label(full, profile.shortNames[routine] ?? full, style),
     );
     if (COMPARING) {
       const [before, after] = [this.value("before", item), this.value("after", item)];
-      const grown = element("span", { class: "share" }, growth(before, after));
-      const changed = cell(
-        "time",
-        element("span", { class: "amount" }, change(after - before)),
-        grown,
+      const difference = element("span", { class: "amount" }, change(after - before));
+      return element(
+        "div",
+        { role: "row" },
+        name,
+        cell("before", "calls", amount(before)),
+        cell("after", "calls", amount(after)),
+        cell("change", "time", difference, trend(before, after)),
       );
-      const sides = [before, after].map((ticks) => cell("calls", amount(ticks)));
-      return element("div", { role: "row" }, name, ...sides, changed);
     }
+    const calls = !group && (this.isInlined(item) ? "inlined" : count(this.value("calls", item)));
     return element(
       "div",
       { role: "row" },
       name,
-      cell("time", ...(group ? [] : time(this.value("self", item)))),
-      cell("time", ...time(this.value("total", item))),
-      cell("calls", !group && (this.isInlined(item) ? "inlined" : count(this.value("calls", item)))),
+      cell("self", "time", ...(group ? [] : time("self"))),
+      cell("total", "time", ...time("total")),
+      cell("calls", "calls", calls),
     );
   }
 
@@ -171,9 +205,11 @@ class Grid {
     row.id = `${this.box.id}-row-${item}`;
     row.setAttribute("aria-rowindex", index + 2);
     row.setAttribute("aria-selected", item === this.chosen);
-    row.addEventListener("click", ({ detail: clicks }) => {
-      this.actions.select(this.nodeOf(item));
-      if (clicks === 2) this.actions.zoom(this.nodeOf(item));
+    row.addEventListener("click", ({ detail, target }) => {
+      const clicks = target.matches(".twisty") ? 1 : detail;
+      if (clicks < 2) this.#clicks = Symbol();
+      this.pick(item, this.#clicks);
+      if (clicks === 2) this.actions.zoomOnSelection(this.#clicks);
     });
     return row;
   }
@@ -181,11 +217,10 @@ class Grid {
   #header(key, kind, title) {
     const button = element("button", {}, title);
     button.addEventListener("click", () => {
-      this.#order(key, key === this.key ? !this.descending : key !== "name");
-      this.box.scrollTop = 0;
-      this.refresh();
+      const descending = key === this.key ? !this.descending : key !== "name";
+      this.actions.sort(this.box.id, descending ? `-${key}` : key);
     });
-    return element("div", { role: "columnheader", class: kind }, button);
+    return element("div", { role: "columnheader", class: kind, "data-key": key }, button);
   }
 
   #order(key, descending) {

@@ -3,12 +3,14 @@
 const byId = (id) => document.getElementById(id);
 const whole = JSON.parse(byId("profile").textContent);
 const askedView = () => new URLSearchParams(location.hash.slice(1)).get("view") ?? "";
-const [VIEW = "", , packedView] = whole.views?.find(([key, , packed]) => packed && key === askedView()) ?? [];
+const [VIEW = "", , packedView] =
+  whole.views?.find(([key, , packed]) => packed && key === askedView()) ?? [];
 /** The figures of the view that is on show: time, a counter, or either with inlined code folded. */
 const profile = packedView ? await unpacked(packedView) : whole;
 /** The video frames and the timeline, which are packed since they can be long. */
 const series = profile.series ? await unpacked(profile.series) : {};
 const COMPARING = Boolean(profile.compared);
+const CANVAS_FONT = "12px system-ui, sans-serif";
 const clamp = (value, low, high) => Math.max(low, Math.min(value, high));
 
 function unpacked(base64) {
@@ -74,7 +76,7 @@ function blankCanvas(canvas, width, height) {
   canvas.style.height = `${height}px`;
   const context = canvas.getContext("2d");
   context.scale(devicePixelRatio, devicePixelRatio);
-  context.font = "12px system-ui, sans-serif";
+  context.font = CANVAS_FONT;
   context.textBaseline = "middle";
   return context;
 }

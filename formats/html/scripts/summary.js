@@ -5,17 +5,16 @@ function sumOver(threads, numbers, measure) {
 }
 
 function showSummary(threads, range, picked) {
-  const figures = COMPARING ? comparedTotals() : totals(threads, range);
+  const figures = COMPARING ? comparedTotals(threads) : totals(threads, range);
   const isPart = picked !== "all" && String(workingThreads()) !== picked;
-  if (isPart && !COMPARING && !(range && video.whyNot(range))) {
-    figures.push(threadTotal(threads, Number(picked)));
+  if (isPart && !(range && video.whyNot(range))) {
+    figures.push((COMPARING ? threadChange : threadTotal)(threads, Number(picked)));
   }
   byId("totals").replaceChildren(...figures.filter(Boolean));
   document.title = `${byId("totals").querySelector("b").textContent} · guestprof`;
   if (profile.startedMs) {
-    byId("started").textContent = `Recorded ${new Date(profile.startedMs).toLocaleString()}`;
+    byId("started").textContent = `Started ${new Date(profile.startedMs).toLocaleString()}`;
   }
-  byId("whole-run").hidden = !range;
   for (const badge of document.querySelectorAll(".badge")) {
     badge.hidden = !range;
     badge.textContent = range ? `${video.name(range)} only` : "";
@@ -32,7 +31,9 @@ function totals(threads, range) {
   const cpu = sumOver(threads, working, "cpu");
   const all = sumOver(threads, [...threads.keys()], "time");
   const onClock = !profile.nanosecondsPerTick && rate;
-  const atRate = onClock && `${duration((work * 1e9) / rate)} at ${rate.toLocaleString("en")} Hz`;
+  const atRate =
+    onClock &&
+    `${duration((work * 1e9) / rate)} at ${rate.toLocaleString("en", { maximumSignificantDigits: 10 })} Hz`;
   return [
     headline(profile.sampled ? "Work, sampled" : "Work", worded(work), atRate),
     cpu !== work && headline("CPU", worded(cpu), `${share(cpu, work)} of the work`),
@@ -53,13 +54,31 @@ function threadTotal(threads, number) {
   return headline(name, worded(time), remark);
 }
 
-function comparedTotals() {
-  const [before, after] = profile.work;
+function threadChange(threads, number) {
+  const [before, after] = ["before", "after"].map((run) => sumOver(threads, [number], run));
+  const name = `In ${clipped(profile.threadNames[number])}`;
+  return headline(name, growth(before, after), `${amount(before)} → ${worded(after)}`);
+}
+
+function comparedTotals(threads) {
+  const [before, after] = ["before", "after"].map((run) => sumOver(threads, workingThreads(), run));
   return [
     headline("Change", growth(before, after), change(after - before)),
     headline("Before", worded(before), profile.compared[0]),
     headline("After", worded(after), profile.compared[1]),
   ];
+}
+
+/** What the page says in the place of a tree that has no frames. */
+function whyEmpty(threads, range, picked) {
+  const whyNot = range && video.whyNot(range);
+  if (whyNot) return `There is no call tree of ${video.name(range)}: ${whyNot}.`;
+  const when = range ? ` in ${video.name(range)}` : "";
+  const ran = [...threads.keys()].filter((number) => threads[number].depths.length);
+  if (!ran.length) return `No calls were recorded${when}.`;
+  return picked !== "all" && !ran.every((number) => threads[number].idle)
+    ? `${clipped(profile.threadNames[picked])} did not run${when}. Pick another thread.`
+    : `The guest was idle${when}.`;
 }
 
 function showNotices() {
@@ -83,7 +102,7 @@ function listMeasures(wanted) {
   const { threads } = profile;
   const slept = threads.some(({ by }) => by.cpu) && sumOver(threads, workingThreads(), "cpu") > 0;
   const measures = COMPARING
-    ? { after: "Widths after", before: "Widths before" }
+    ? { after: "Graph of the run after", before: "Graph of the run before" }
     : { ...(slept && { cpu: "CPU time" }), time: "All time" };
   const picker = byId("measure");
   picker.replaceChildren(...Object.entries(measures).map(([key, title]) => new Option(title, key)));

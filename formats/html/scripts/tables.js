@@ -6,8 +6,9 @@ const NAME_ROOM = 190;
 /** At first, a row is expanded if it has this much of the time. */
 const EXPANDED_SHARE = 0.05;
 
-function timesIn() {
-  return profile.nanosecondsPerTick ? "" : ` Times are in ${profile.unit}.`;
+function unitNote(tree) {
+  const unit = profile.nanosecondsPerTick ? "" : ` Figures are in ${profile.unit}.`;
+  return unit + (tree.measure === "cpu" ? " Time asleep is left out." : "");
 }
 
 class HotSpotTable extends Grid {
@@ -15,13 +16,13 @@ class HotSpotTable extends Grid {
     super("spots", "self", actions);
   }
 
-  show(tree, search, spots) {
+  show({ plain, search, spots }) {
     this.spots = spots;
-    super.show(tree, search);
+    super.show({ tree: plain, search });
   }
 
-  select(node) {
-    this.choose(this.tree.routines[node]);
+  select(node, routine) {
+    this.choose(routine);
   }
 
   refresh() {
@@ -30,21 +31,27 @@ class HotSpotTable extends Grid {
     );
     const listed = this.search.active ? `${count(this.items.length)} of ` : "";
     const routines = counted(this.spots.size - this.spots.has(profile.elsewhere), "routine");
-    const meaning = COMPARING ? "The figures are self times." : "Totals count recursion once.";
-    this.note.textContent = `${listed}${routines}. ${meaning}${timesIn()}`;
+    const meaning = COMPARING ? "These are self figures." : "Totals count recursion once.";
+    this.note.textContent = `${listed}${routines}. ${meaning}${unitNote(this.tree)}`;
     this.draw();
   }
 
   value(key, routine) {
-    return key === "name" ? profile.names[routine] : this.spots.get(routine)[key];
+    if (key === "name") return profile.names[routine];
+    const figure = this.spots.get(routine)[key];
+    return figure.self ?? figure; // Each run of a comparison has figures of its own.
   }
 
   isInlined(routine) {
     return this.spots.get(routine).isInlined;
   }
 
-  nodeOf(routine) {
-    return this.spots.get(routine).heaviest;
+  routineOf(routine) {
+    return routine;
+  }
+
+  pick(routine, gesture) {
+    this.actions.selectRoutine(routine, gesture);
   }
 }
 
@@ -56,7 +63,7 @@ class CallTreeTable extends Grid {
     onKeys(this.box, {
       ArrowLeft: () => this.#goOut(this.chosen),
       ArrowRight: () => this.#goIn(this.chosen),
-      "*": () => this.#setUnder(this.chosen, true),
+      "*": () => this.#setUnder(Math.max(this.chosen, ROOT), true),
     });
   }
 
@@ -64,7 +71,7 @@ class CallTreeTable extends Grid {
     return this.tree.inlined.has(node);
   }
 
-  show(tree, search) {
+  show({ tree, search }) {
     const heavy = (total) => total >= tree.time * EXPANDED_SHARE;
     if (tree !== this.tree) this.unsearched = Uint8Array.from(tree.totals, heavy);
     // A search opens the way to its matches in a copy, so that clearing it brings the old rows back.
@@ -74,10 +81,11 @@ class CallTreeTable extends Grid {
     this.expanded[ROOT] = true;
     const [before, after] = [tree.by.before?.totals, tree.by.after?.totals];
     this.columns = { self: tree.selves, total: tree.totals, calls: tree.calls, before, after };
-    super.show(tree, search);
+    super.show({ tree, search });
   }
 
   select(node) {
+    if (node === NONE) return this.choose(NONE);
     let opened = false;
     for (let above = this.tree.parents[node]; above !== NONE; above = this.tree.parents[above]) {
       opened ||= !this.expanded[above];
@@ -100,7 +108,7 @@ class CallTreeTable extends Grid {
       const children = this.sorted(tree.children(node).filter((child) => search.keeps(child)));
       while (children.length) pending.push(children.pop());
     }
-    this.note.textContent = `${count(frames)} of ${counted(tree.frames, "call path")}.${COMPARING ? " The figures are total times." : ""}${timesIn()}`;
+    this.note.textContent = `${count(frames)} of ${counted(tree.frames, "call path")}.${COMPARING ? " These are totals." : ""}${unitNote(tree)}`;
     this.draw();
   }
 
@@ -108,8 +116,12 @@ class CallTreeTable extends Grid {
     return key === "name" ? this.tree.name(node) : this.columns[key][node];
   }
 
-  nodeOf(node) {
-    return node;
+  routineOf(node) {
+    return this.tree.routines[node];
+  }
+
+  pick(node, gesture) {
+    this.actions.select(node, this.routineOf(node), gesture);
   }
 
   /** Where room runs out, a number stands for the rest of the indentation. */
@@ -123,22 +135,18 @@ class CallTreeTable extends Grid {
     row.setAttribute("aria-level", depth + 1);
     if (!this.tree.isLeaf(node)) {
       row.setAttribute("aria-expanded", Boolean(this.expanded[node]));
-      twisty.addEventListener("click", (event) => {
-        event.stopPropagation();
-        this.#set(node, !this.expanded[node]);
-        this.actions.select(node);
-      });
+      twisty.addEventListener("click", () => this.#set(node, !this.expanded[node]));
     }
     return row;
   }
 
   #goOut(node) {
     if (this.expanded[node] && !this.tree.isLeaf(node)) this.#set(node, false);
-    else if (node !== ROOT) this.actions.select(this.tree.parents[node]);
+    else if (node > ROOT) this.actions.select(this.tree.parents[node]);
   }
 
   #goIn(node) {
-    if (this.tree.isLeaf(node)) return;
+    if (node === NONE || this.tree.isLeaf(node)) return;
     if (this.expanded[node]) this.moveBy(1);
     else this.#set(node, true);
   }

@@ -15,6 +15,7 @@ class VideoChart {
   #anchor = video.worst;
   #cursor = video.worst;
   #dragging = false;
+  #hasIdle = video.lengths.some((ticks, at) => ticks > video.work[at]);
 
   constructor(actions) {
     this.actions = actions;
@@ -29,10 +30,11 @@ class VideoChart {
       : group > 1
         ? `To keep this file small, video frames are selected in groups of up to ${count(group)}. The worst ones stay single.`
         : "";
-    byId("worst-frame").textContent = `Show the worst, frame ${count(video.first + video.worst)}`;
+    byId("worst-frame").textContent = `Worst: frame ${count(video.first + video.worst)}`;
     byId("worst-frame").addEventListener("click", () =>
       actions.showRange(video.range(video.worst)),
     );
+    byId("whole-run").addEventListener("click", () => actions.showRange(null));
     byId("chart-in").addEventListener("click", () => this.#zoomIn());
     byId("chart-out").addEventListener("click", () => this.#zoom(4));
     this.#followPointer();
@@ -74,6 +76,7 @@ class VideoChart {
       ? `${capital(video.name(range))}: ${worded(sum)}`
       : "Click or drag to select.";
     byId("video-note").textContent = text;
+    byId("whole-run").setAttribute("aria-disabled", !range);
     byId("chart-out").setAttribute("aria-disabled", !view);
     this.#box.setAttribute("aria-valuenow", video.first + this.#cursor);
     this.#box.setAttribute("aria-valuetext", text);
@@ -125,21 +128,24 @@ class VideoChart {
       if (lengths[at] > tallest) context.fillText("▴", left + thickness / 2, 5);
     }
 
-    context.fillStyle = context.strokeStyle = themed("faint");
-    context.setLineDash([4, 4]);
-    context.strokeRect(-1, Math.round(floor - this.mean * scale) + 0.5, width + 2, 0);
+    context.fillStyle = themed("faint");
+    for (let x = 0; x < width; x += 8)
+      context.fillRect(x, Math.round(floor - this.mean * scale), 4, 1);
     const legend = [
-      perBar > 1 ? `each bar: worst of ${count(perBar)}` : "grey: idle, dashes: the run's mean",
+      perBar > 1 ? `each bar: worst of ${count(perBar)}` : this.#hasIdle && "grey: idle",
+      "dashes: the run's mean",
     ];
     if (cut) legend.push("▴ cut off");
+    const ends = [from, to - 1].map((at) => count(first + at));
+    const room = width - 2 * context.measureText(ends[1]).width - 16;
     const labels = {
-      left: count(first + from),
-      center: legend.join(", "),
-      right: count(first + to - 1),
+      left: ends[0],
+      center: legend.filter(Boolean).join(", "),
+      right: ends[1],
     };
     Object.entries(labels).forEach(([side, label], place) => {
       context.textAlign = side;
-      context.fillText(label, (place * width) / 2, floor + AXIS_HEIGHT / 2 + 2);
+      context.fillText(label, (place * width) / 2, floor + AXIS_HEIGHT / 2 + 2, room);
     });
   }
 
@@ -179,8 +185,8 @@ class VideoChart {
   #moveTo(frame, { shiftKey }) {
     this.#cursor = clamp(frame, 0, video.count - 1);
     if (!shiftKey) this.#anchor = this.#cursor;
-    this.actions.showRange(video.range(this.#anchor, this.#cursor), "keys");
-    if (this.#cursor < this.#view[0] || this.#cursor >= this.#view[1]) this.#zoom(1, "keys");
+    this.actions.showRange(video.range(this.#anchor, this.#cursor));
+    if (this.#cursor < this.#view[0] || this.#cursor >= this.#view[1]) this.#zoom(1);
   }
 
   /** To the selection or, if that is one frame or fills the chart already, around its end. */
@@ -190,10 +196,10 @@ class VideoChart {
     else this.#zoom(1 / 4);
   }
 
-  #zoom(factor, gesture) {
+  #zoom(factor) {
     const size = Math.min(Math.ceil((this.#view[1] - this.#view[0]) * factor), video.count);
     const from = clamp(this.#cursor - (size >> 1), 0, video.count - size);
-    this.actions.showView(size === video.count ? null : [from, from + size], gesture);
+    this.actions.showView(size === video.count ? null : [from, from + size]);
   }
 }
 

@@ -20,6 +20,8 @@ guestprof convert demo.nps old.nps --option dialect=squirreljme
 guestprof convert demo.nps - --format folded | sort
 """
 
+_RESHAPING = "callers", "threshold"
+
 
 def add_arguments(parser: ArgumentParser) -> None:
     add_view_arguments(
@@ -39,10 +41,12 @@ def run(args: Namespace) -> int:
     with ProgressBar() as bar:
         symbols = read_symbols(args)
         snapshot = read_view(args, bar, symbols)
-        if args.callers:
-            snapshot = formats.callers(snapshot)
-        if args.threshold:
-            snapshot = formats.prune(snapshot, args.threshold)
+        if output.format.name == "html":  # Its hot spots need the trees as they are.
+            asked = {name: value for name in _RESHAPING if (value := getattr(args, name))}
+            output = output._replace(options=output.options | asked)
+        else:
+            snapshot = formats.callers(snapshot) if args.callers else snapshot
+            snapshot = formats.prune(snapshot, args.threshold) if args.threshold else snapshot
     output.with_symbols(symbols).save(snapshot)
     announce([output], sys.stdout)
     return 0

@@ -13,7 +13,14 @@ from formats.model import described_notices, error_context, failure, total_time,
 from formats.text import ChangeTable, print_lines, wants_colour
 from formats.views import Comparison, NoSuchPart
 from tracer.cli import records, reports, values
-from tracer.cli.inputs import PROFILE_HELP, add_limit_argument, check_readable, read_profile
+from tracer.cli.inputs import (
+    PROFILE_HELP,
+    add_limit_argument,
+    add_source_argument,
+    check_readable,
+    read_profile,
+    source_folders,
+)
 from tracer.cli.output_options import plan_outputs
 from tracer.cli.views import add_measure_arguments, measured
 from tracer.console import ProgressBar, complain
@@ -47,7 +54,11 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--markdown", action="store_true", help="print Markdown, for a pull request"
     )
     parser.add_argument(
-        "-o", "--output", metavar="OUT.html", help="also write a flame graph, coloured by change"
+        "-o", "--output", metavar="OUT.html", help="also write a report of the change"
+    )
+    add_source_argument(parser)
+    parser.add_argument(
+        "--no-source", action="store_true", help="leave the text of the source out of the report"
     )
     add_limit_argument(parser)
 
@@ -57,8 +68,9 @@ def run(args: Namespace) -> int:
     if args.json and args.markdown:
         raise ValueError("give --json or --markdown, not both")
     check_readable(names)
+    folders = source_folders(names, args.source)
     plain = Namespace(format=None, option=[])
-    pages = plan_outputs([args.output] if args.output else [], plain, names)
+    pages = plan_outputs([args.output] if args.output else [], plain, [*names, *args.source])
     if any(page.format.name != "html" for page in pages):
         raise ValueError(
             f"{args.output}: a comparison is written as HTML, so end its name in .html"
@@ -102,7 +114,9 @@ def run(args: Namespace) -> int:
         print_lines(lines(found, args.rows or reports.ROWS), sys.stdout)
     for page in pages:
         with replacing(page.path) as stream:
-            page.format.module.write_comparison(found, names, stream)
+            page.format.module.write_comparison(
+                found, names, stream, source=not args.no_source, source_folders=folders
+            )
     announce(pages, sys.stderr)
     sys.stdout.flush()
     for reason in reasons:

@@ -6,26 +6,32 @@ class Sum {
   self = 0;
   total = 0;
   frames = 0;
-  /** Self times, in a comparison. */
-  before = 0;
-  after = 0;
   heaviest = NONE;
   isInlined = true;
   #openUntil = 0;
 
-  /** In a reversed tree, only a routine's frame at the top level has its own figures: `isOwn`. */
-  add(tree, node, isOwn) {
+  constructor() {
+    if (!COMPARING) return;
+    /** The figures of each run. */
+    this.before = { calls: 0, self: 0, total: 0 };
+    this.after = { calls: 0, self: 0, total: 0 };
+  }
+
+  add(tree, node) {
     const outermost = this.#openUntil <= node;
+    const addTo = (sum, { calls, selves, totals }) => {
+      sum.self += selves[node];
+      // An inner frame is in the same samples as the outer one.
+      if (outermost || !profile.sampled) sum.calls += calls[node];
+      if (outermost) sum.total += totals[node];
+    };
     this.frames++;
     this.isInlined &&= tree.inlined.has(node);
-    if (isOwn) this.self += (profile.reversed ? tree.totals : tree.selves)[node];
-    if (COMPARING) this.before += tree.by.before.selves[node];
-    if (COMPARING) this.after += tree.by.after.selves[node];
-    // An inner frame is in the same samples as the outer one.
-    if (isOwn && (outermost || !profile.sampled)) this.calls += tree.calls[node];
+    addTo(this, tree);
+    if (COMPARING) addTo(this.before, tree.by.before);
+    if (COMPARING) addTo(this.after, tree.by.after);
     if (!outermost) return;
     this.#openUntil = tree.ends[node];
-    this.total += tree.totals[node];
     if (this.heaviest === NONE || tree.totals[node] > tree.totals[this.heaviest]) {
       this.heaviest = node;
     }
@@ -33,13 +39,13 @@ class Sum {
 }
 
 /** A Map with the Sum of the frames that have each key. A frame whose key is null is in none. */
-function sumsBy(tree, keyOf, calleeOf = (node) => node) {
+function sumsBy(tree, keyOf) {
   const sums = new Map();
   for (let node = 0; node < tree.size; node++) {
     const key = tree.isGroup(node) ? null : keyOf(node);
     if (key === null) continue;
     if (!sums.has(key)) sums.set(key, new Sum());
-    sums.get(key).add(tree, node, !profile.reversed || tree.isGroup(tree.parents[calleeOf(node)]));
+    sums.get(key).add(tree, node);
   }
   return sums;
 }
@@ -50,17 +56,20 @@ function hotSpots(tree) {
 }
 
 /** The frames of `routine`, by their parent's routine, which is NONE at the top level. */
-function aboveRoutine(tree, routine) {
+function callersOf(tree, routine) {
   const { routines, parents } = tree;
-  const hasKey = (node) => !(profile.reversed && tree.isGroup(parents[node]));
-  const keyOf = (node) =>
-    routines[node] === routine && hasKey(node) ? routines[parents[node]] : null;
-  return sumsBy(tree, keyOf, (node) => parents[node]);
+  return sumsBy(tree, (node) => (routines[node] === routine ? routines[parents[node]] : null));
 }
 
 /** The frames directly under those of `routine`, by their routine. */
-function belowRoutine(tree, routine) {
+function calleesOf(tree, routine) {
   const { routines, parents } = tree;
-  const keyOf = (node) => (routines[parents[node]] === routine ? routines[node] : null);
-  return sumsBy(tree, keyOf, (node) => parents[node]);
+  return sumsBy(tree, (node) => (routines[parents[node]] === routine ? routines[node] : null));
+}
+
+/** The node that stands for `routine` in a reversed or pruned tree, or NONE if it was pruned. */
+function reshapedNode(tree, routine) {
+  const atTop = (node) => Boolean(profile.reversed) && tree.isGroup(tree.parents[node]);
+  const sums = sumsBy(tree, (node) => (tree.routines[node] === routine ? atTop(node) : null));
+  return (sums.get(true) ?? sums.get(false))?.heaviest ?? NONE;
 }

@@ -37,10 +37,24 @@ class Search {
     return !this.active || this.above[node] === 1 || this.within[node] === 1;
   }
 
+  /** How many frames match, of `top` and those under it. */
+  countUnder(top) {
+    let frames = 0;
+    for (let node = top; node < this.tree.ends[top]; node++) frames += this.matches(node);
+    return frames;
+  }
+
+  /** How many frames match in some threads, which are in the form of `profile.threads`. */
+  countIn(threads) {
+    let frames = 0;
+    for (const { routines } of threads) for (const at of routines) frames += this.routines[at];
+    return frames;
+  }
+
   describe() {
     if (!this.active) return "";
     if (!this.sum.frames) return "No routine matches";
     const { frames, total } = this.sum;
-    return `Found in ${counted(frames, "call path")}, with ${share(total, this.tree.time)} of the time`;
+    return `Found in ${counted(frames, "call path")}, with ${share(total, this.tree.time)} of the work`;
   }
 }

@@ -25,6 +25,7 @@ class Tree {
     const several = numbers.length !== 1;
     const size = numbers.reduce((sum, n) => sum + 1 + threads[n].depths.length, Number(several));
     this.size = size;
+    this.measure = measure;
     this.routines = new Int32Array(size).fill(NONE);
     this.depths = new Int32Array(size);
     const blank = () => new Float64Array(size);

@@ -1,6 +1,8 @@
 // The video frames, and the call trees of any range of them. A range is [first, after], by index.
 
 class Video {
+  #paths = null;
+
   constructor({ first, work, idle, pauses, parts, whyNot }) {
     Object.assign(this, { first, work, parts, count: work.length });
     this.noParts = whyNot;
@@ -38,7 +40,7 @@ class Video {
 
   /** In the form of `profile.threads`. */
   threads(range) {
-    const { parents, routines } = series.stacks ?? { parents: [] };
+    const { parents, routines, firsts } = (this.#paths ??= Video.#joined(series.stacks));
     const [calls, selves, sleeps] = [0, 1, 2].map(() => new Float64Array(parents.length));
     const [low, high] = this.whyNot(range)
       ? [1, 0]
@@ -46,9 +48,10 @@ class Video {
     for (let part = low; part <= high; part++) {
       const cells = this.parts.cells[part];
       for (let at = 0; at < cells.length; at += 4) {
-        calls[cells[at]] += cells[at + 1];
-        selves[cells[at]] += cells[at + 2];
-        sleeps[cells[at]] += cells[at + 3];
+        const stack = firsts[cells[at]];
+        calls[stack] += cells[at + 1];
+        selves[stack] += cells[at + 2];
+        sleeps[stack] += cells[at + 3];
       }
     }
     const cpuSelves = selves.map((ticks, stack) => ticks - sleeps[stack]);
@@ -83,6 +86,19 @@ class Video {
       const by = { time: times(selves, totals), cpu: times(cpuSelves, cpuTotals) };
       return { idle, routines: of(routines), depths, by, inlined: [], shortest: [], longest: [] };
     });
+  }
+
+  /** Stacks that only inlined code told apart are one call path, for which the first stands. */
+  static #joined(stacks) {
+    const { parents, routines } = stacks ?? { parents: [] };
+    const [firsts, seen] = [[], new Map()];
+    parents.forEach((parent, stack) => {
+      const step =
+        parent === NONE ? -1 - stack : firsts[parent] * profile.names.length + routines[stack];
+      if (!seen.has(step)) seen.set(step, stack);
+      firsts.push(seen.get(step));
+    });
+    return { parents: parents.map((parent) => firsts[parent] ?? NONE), routines, firsts };
   }
 
   #partOf(frame) {
