@@ -43,7 +43,7 @@ evaluate(parse(re.findall(r"[()]|[^\s()]+", f"(begin {open('guest').read()})")[:
 print(json.dumps(CALLS))
 """
 
-_ROUTINES = """
+ROUTINES = """
 import array, collections, json, sys
 CALLS = collections.Counter()
 CODE = {
@@ -54,7 +54,7 @@ CODE = {
 }
 """
 
-RETURN_ADDRESSES = f"""{_ROUTINES}
+RETURN_ADDRESSES = f"""{ROUTINES}
 memory, starts = ["nop", "main", "nop", "halt"], {{}}
 for name, code in CODE.items():
     starts[name] = len(memory)
@@ -91,7 +91,7 @@ while memory[pc] != "halt":
 print(json.dumps(CALLS))
 """
 
-SAVED_CALLERS = f"""{_ROUTINES}
+SAVED_CALLERS = f"""{ROUTINES}
 class Function:
     def __init__(self, name): self.name, self.code = name, CODE[name]
 functions = {{name: Function(name) for name in CODE}}
@@ -110,7 +110,7 @@ print(json.dumps(CALLS))
 """
 """Its frames hold the caller, so naming them by their function gives a believable wrong tree."""
 
-PREALLOCATED = f"""{_ROUTINES}
+PREALLOCATED = f"""{ROUTINES}
 CODE["light"][-1:] = ["again"]
 class Frame:
     func, ip = None, 0
@@ -141,7 +141,7 @@ print(json.dumps(CALLS))
 """
 """Its tail calls reuse the frame object, also for the same routine."""
 
-FLAT = f"""{_ROUTINES}
+FLAT = f"""{ROUTINES}
 class Frame:
     def __init__(self, func): self.func, self.ip = func, 0
 class Vm:
@@ -167,7 +167,7 @@ vm.run()
 print(json.dumps(CALLS))
 """
 
-COMPILED = f"""{_ROUTINES}
+COMPILED = f"""{ROUTINES}
 class Macro:
     def __init__(self, name):
         body = "; ".join(f"macros[{{op!r}}]()" if op in CODE else "len('')" for op in CODE[name])

@@ -291,4 +291,4 @@ def test_detect_refuses_calls_that_leave_out_a_later_kind_of_routine():
     late = "def late():\n for i in 3000: x = same(1)\n"
     Path("guest").write_text(HEAVY + late + "for i in 9000: x = same(1)\nlate()\n")
     status, _, err = command("detect", shapes.TREE_WALKER)
-    assert status == 2 and "calls that come later" in err, err
+    assert status == 2 and "outside any recorded call" in err, err

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from tracer.detect.audit import Audit
 from tracer.detect.guest_text import GuestText
 from tracer.runner import Target
 
@@ -14,6 +15,7 @@ class Finding(NamedTuple):
     evidence: list[str]
     runners: list[Target]
     """The guest runs inside these."""
+    audit: Audit
 
 
 class Verdict(NamedTuple):

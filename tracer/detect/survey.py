@@ -1,81 +1,25 @@
-"""The first trial. It samples the Python stack, and proposes where to put probes."""
+"""The first trial. It samples the Python stack, and the state of each function on it."""
 
-import ast
 import builtins
-import gc
-import linecache
-import os
 import sys
-import sysconfig
 import threading
 import time
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from functools import cache
-from itertools import islice, pairwise
 from pathlib import Path
 from random import Random
 from types import CodeType, FrameType
-from typing import Any, NamedTuple
+from typing import Any
 
-from tracer.detect.guest_text import GuestText
 from tracer.detect.paths import HOST_CODE, SCALARS, SEQUENCES, is_instance, reach
-from tracer.engine.keys import DISPATCH, FOLLOW, LOCATE
-from tracer.profiler import attributes, own_name, text_of
-from tracer.runner import (
-    MAIN_LOOP,
-    START,
-    Definition,
-    Loop,
-    Target,
-    definitions,
-    main_loop,
-    statements,
-)
+from tracer.detect.plan import StackPath
+from tracer.detect.source import definition_of
+from tracer.profiler import attributes, own_name
 
-_OURS = tuple(str(Path(__file__).parents[2] / name) + os.sep for name in ("tracer", "formats"))
-_LIBRARY = sysconfig.get_path("stdlib")
 _COUNTED_CALLS, _CALLS_A_SECOND = 300_000, 3_000_000
 
 
-class StackPath(NamedTuple):
-    frames: str
-    parent: str | None = None
-
-
-class StepSite(NamedTuple):
-    """A loop or a function that may run one guest instruction, with what is in scope there."""
-
-    target: Target
-    share: float
-    stacks: list[StackPath]
-    values: list[str]
-    twins: list[Target]
-    """These are loops like it in its class, as for callbacks from native code."""
-
-
-class CallSite(NamedTuple):
-    """A function or a statement that has a guest function at hand, and so may call it."""
-
-    target: Target
-    share: float
-    has_loop: bool
-    rebinds: bool
-
-
-class Plan(NamedTuple):
-    steps: list[StepSite]
-    calls: list[CallSite]
-    evaluators: list[Target]
-    """These are parameters of recursive functions, which may be nodes of the guest's tree."""
-    function_types: set[str]
-    hottest: list[str]
-    holds: dict[tuple[str, str], float]
-    """For each function, this is its share of the run from its first sample on."""
-
-
-class _Seen:
+class Seen:
     """What the samples showed of one Python function."""
 
     def __init__(self, frame: FrameType, now: int) -> None:
@@ -98,7 +42,7 @@ class Survey:
     That slows the program, so a timer then takes over. Weights are in calls, or their like."""
 
     def __init__(self) -> None:
-        self._seen: dict[CodeType, _Seen] = {}
+        self._seen: dict[CodeType, Seen] = {}
         self._random, self._interval, self._left, self._now = Random(0), 2.0, 1, 0
         self._lock, self._is_over = threading.Lock(), False
 
@@ -154,8 +98,8 @@ class Survey:
         for _ in range(400):
             if frame is None:
                 return
-            if _definition(code := frame.f_code):
-                seen = self._seen.get(code) or self._seen.setdefault(code, _Seen(frame, self._now))
+            if definition_of(code := frame.f_code):
+                seen = self._seen.get(code) or self._seen.setdefault(code, Seen(frame, self._now))
                 found[code] += 1
                 if found[code] == 1:
                     seen.last, seen.weight = self._now, seen.weight + weight
@@ -170,72 +114,11 @@ class Survey:
                     seen.lines[frame.f_lineno] += weight
             frame = frame.f_back
 
-    def plan(self, text: GuestText) -> Plan:
+    def finish(self) -> tuple[dict[CodeType, Seen], int]:
+        """Returns what was seen, and the weight of all samples."""
         self._is_over = True
         self._lock.acquire(timeout=0.2)  # No more samples are taken.
-        ranked = sorted(self._seen.values(), key=lambda seen: -seen.weight)
-        kinds = {type(x) for seen in ranked for xs in seen.objects.values() for x in xs.values()}
-        bound = bindings(text, [{*seen.code.co_varnames, *seen.objects} for seen in ranked])
-        functions = {
-            type(value)
-            for name, values in bound.items()
-            for value in values
-            if type(value) in kinds and is_instance(value) and _may_be_called(value, name)
-        }
-        steps = [site for seen in ranked for site in self._step_sites(seen) if site.stacks]
-        calls, evaluators = list[CallSite](), list[Target]()
-        for seen in ranked:
-            parameters = seen.code.co_varnames[: seen.code.co_argcount]
-            for name, objects in seen.objects.items():
-                kinds = set(map(type, objects.values()))
-                is_name = name in parameters and any(key in bound for key in objects)
-                if kinds & functions or (is_name and seen.is_recursive):
-                    calls += islice(_call_sites(seen, name, name in parameters), 12)
-                if seen.is_recursive and name in parameters and len(objects) > 1 and kinds - {str}:
-                    evaluators.append(_target(seen, LOCATE, name, START))
-        calls.sort(key=lambda site: bool(site.target.place))
-        steps.sort(key=lambda site: -site.share)
-        hottest = [f"{seen.module}:{seen.code.co_qualname}" for seen in ranked if seen.is_recursive]
-        names = {kind.__qualname__ for kind in functions}
-        holds = {
-            (seen.module, seen.code.co_qualname): seen.weight
-            / max(self._now - seen.first, seen.weight)
-            for seen in ranked
-        }
-        return Plan(steps[:7], calls[:60], evaluators[:30], names, hottest[:3], holds)
-
-    def _step_sites(self, seen: _Seen) -> Iterator[StepSite]:
-        node = _definition(seen.code)
-        assert node
-        moving = [path for path, states in seen.states.items() if len(states) > 1]
-        numbers = [path for path in moving if isinstance(path, str)]
-        stacks = [path for path in moving if isinstance(path, StackPath)]
-        for table, length in seen.longest.items():  # An array may be in use up to a count.
-            owner = table.rpartition(".")[0]
-            for count in numbers if len(seen.states[StackPath(table)]) == 1 else ():
-                states = seen.states[count]
-                if count.rpartition(".")[0] == owner and min(states) >= -1 and max(states) < length:
-                    stacks += StackPath(f"{table}[:{count}]"), StackPath(f"{table}[:{count} + 1]")
-        lines = [path for path in seen.states if isinstance(path, str) and "line" in path.lower()]
-        values = list(dict.fromkeys([*numbers[:30], *lines[:6]]))
-        total = max(self._now, 1)
-        has_loop = False
-        for loop in statements(node):
-            if isinstance(loop, Loop):
-                inside = range(loop.lineno, (loop.end_lineno or 0) + 1)
-                weight = min(seen.weight, sum(seen.lines[line] for line in inside))
-                if weight > 0.03 * total:
-                    has_loop |= weight > 0.8 * seen.weight
-                    place = MAIN_LOOP if loop is main_loop(node) else loop.lineno
-                    target = _target(seen, FOLLOW, "", place)
-                    yield StepSite(target, weight / total, stacks[:18], values, _twins(seen, loop))
-                    if line := _after_fetch(loop, numbers):
-                        target = _target(seen, FOLLOW, "", line)
-                        yield StepSite(target, weight / total, stacks[:18], values, [])
-        if not has_loop and seen.weight > 0.03 * total and _is_plain(seen.code):
-            target = _target(seen, FOLLOW, "", START)
-            if _is_called_in_loop(seen, self._seen):
-                yield StepSite(target, seen.weight / total, stacks[:18], values, [])
+        return self._seen, self._now
 
 
 def is_importing(frame: FrameType | None) -> bool:
@@ -244,39 +127,7 @@ def is_importing(frame: FrameType | None) -> bool:
     return frame is not None
 
 
-def bindings(text: GuestText, local_names: Sequence[set[str]] = ()) -> dict[str, list[Any]]:
-    """Returns what any dictionary, but for Python's own namespaces, holds under a guest's word."""
-    objects = gc.get_objects()
-    own = set()
-    for thing in objects:
-        if type(thing).__dictoffset__ and not issubclass(type(thing), HOST_CODE):
-            with suppress(Exception):  # Some types hide it, and a proxy may raise anything.
-                own.add(id(object.__getattribute__(thing, "__dict__")))
-    found = defaultdict[str, list[Any]](list)
-    for table in objects:
-        if not issubclass(type(table), dict) or id(table) in own:
-            continue
-        if any(dict.__contains__(table, name) for name in ("__name__", "__doc__", "__module__")):
-            continue
-        for key, value in list(islice(dict.items(table), 2000)):
-            with suppress(Exception):  # A key may be a proxy, whose attributes raise.
-                if isinstance(value, (*SCALARS, *HOST_CODE)):
-                    continue
-                if (name := text_of(key)) and name != "self" and text.has(name):
-                    if any(dict.keys(table) <= names for names in local_names):
-                        break
-                    boxed = [part for field, part in attributes(value) if field in ("value", "val")]
-                    found[name] += [value, *boxed]
-    return dict(found)
-
-
-def _may_be_called(value: object, name: str) -> bool:
-    held = [part for _, part in attributes(value)] + list(value if isinstance(value, tuple) else ())
-    has_body = any(not isinstance(part, (str, int, float, type(None))) for part in held)
-    return has_body and (own_name(value) or name).endswith(name)
-
-
-def _note_objects(seen: _Seen, frame: FrameType) -> None:
+def _note_objects(seen: Seen, frame: FrameType) -> None:
     for name, value in frame.f_locals.items():
         objects = seen.objects[name]
         if type(value) is str and len(objects) < 40:
@@ -285,7 +136,7 @@ def _note_objects(seen: _Seen, frame: FrameType) -> None:
             objects[id(value) if len(objects) < 40 else type(value)] = value
 
 
-def _note_state(seen: _Seen, frame: FrameType) -> None:
+def _note_state(seen: Seen, frame: FrameType) -> None:
     roots = [*frame.f_locals.items()]
     used = [(name, frame.f_globals[name]) for name in seen.code.co_names if name in frame.f_globals]
     others = [pair for pair in frame.f_globals.items() if type(pair[1]) in (list, int)]
@@ -304,93 +155,3 @@ def _note_state(seen: _Seen, frame: FrameType) -> None:
             for name, part in attributes(value):
                 if type(part) is type(value):
                     seen.states[StackPath(path, name)] |= {0, id(value)}
-
-
-def _call_sites(seen: _Seen, name: str, is_parameter: bool) -> Iterator[CallSite]:
-    """A call starts with the function, or at a statement that uses the guest function."""
-    node = _definition(seen.code)
-    assert node
-    if not _is_plain(seen.code):
-        return
-    share = min(1.0, seen.weight / max(seen.last - seen.first, 1)) if seen.samples > 5 else 0
-    uses = [part for part in ast.walk(node) if isinstance(part, ast.Name) and part.id == name]
-    rebinds = any(isinstance(part.ctx, ast.Store) for part in uses)
-    has_loop = any(isinstance(each, ast.While) for each in statements(node))
-    if is_parameter and uses:
-        yield CallSite(_target(seen, DISPATCH, name, START), share, has_loop, rebinds)
-    if rebinds or has_loop:
-        reads = {part.lineno for part in uses if isinstance(part.ctx, ast.Load)}
-        simple = (each for each in statements(node) if not hasattr(each, "body"))
-        for each in simple:
-            if reads.intersection(range(each.lineno, (each.end_lineno or 0) + 1)):
-                yield CallSite(_target(seen, DISPATCH, name, each.lineno), 0, has_loop, rebinds)
-
-
-def _after_fetch(loop: Loop, numbers: Sequence[str]) -> int | None:
-    """Returns the line after the one at which each turn of the loop asks where it is.
-
-    A VM that reads its code from a stream has only that copy of its program counter, which is one
-    step behind at the loop's start.
-    """
-    for each, following in pairwise(_unconditional(loop.body)):
-        match each:
-            case ast.Assign([counter], ast.Call(args=[])) if ast.unparse(counter) in numbers:
-                return None if isinstance(following, Loop) else following.lineno
-    return None
-
-
-def _unconditional(body: list[ast.stmt]) -> Iterator[ast.stmt]:
-    for each in body:
-        yield from _unconditional(each.body) if isinstance(each, ast.Try | ast.With) else [each]
-
-
-def _twins(seen: _Seen, loop: Loop) -> list[Target]:
-    owner, size = seen.code.co_qualname.rpartition(".")[0], len(list(statements(loop)))
-    return [
-        Target(seen.module, qualname, FOLLOW, "", MAIN_LOOP)
-        for qualname, node in _definitions(seen.code.co_filename).values()
-        if owner and qualname.rpartition(".")[0] == owner and qualname != seen.code.co_qualname
-        if isinstance(other := main_loop(node), ast.While) and isinstance(loop, ast.While)
-        if len(list(statements(other))) > max(size / 3, 10)
-    ]
-
-
-def _is_called_in_loop(seen: _Seen, others: dict[CodeType, _Seen]) -> bool:
-    """A function that is there for the whole run is no step, unless a hot loop names it."""
-    for other in others.values():
-        node = _definition(other.code) if seen.code.co_name in other.code.co_names else None
-        if node and any(isinstance(each, Loop) for each in statements(node)):
-            return True
-    return len(seen.lines) > 2
-
-
-def _target(seen: _Seen, kind: int, key: str, place: int) -> Target:
-    return Target(seen.module, seen.code.co_qualname, kind, key, place)
-
-
-def _is_plain(code: CodeType) -> bool:
-    """Returns False for a generator's or a coroutine's code."""
-    return not code.co_flags & (0x20 | 0x80 | 0x200)
-
-
-@cache
-def _definition(code: CodeType) -> Definition | None:
-    """Returns None unless it is a `def` of the program's, or of a package that it uses."""
-    file = code.co_filename
-    is_library = file.startswith(_LIBRARY) and "-packages" not in file
-    if is_library or file.startswith(_OURS) or not file.endswith(".py"):
-        return None
-    qualname, node = _definitions(file).get(code.co_firstlineno, ("", None))
-    return node if qualname == code.co_qualname else None
-
-
-@cache
-def _definitions(file: str) -> dict[int, tuple[str, Definition]]:
-    try:
-        tree = ast.parse("".join(linecache.getlines(file)))
-    except (SyntaxError, ValueError):
-        return {}
-    return {
-        min(each.lineno for each in (node, *node.decorator_list)): (qualname, node)
-        for qualname, node in definitions(tree)
-    }

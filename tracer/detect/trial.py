@@ -12,11 +12,16 @@ from collections.abc import Callable, Container
 from pathlib import Path
 from typing import Any, NoReturn
 
-from tracer.detect.call_probe import CallJudge, CallProbes
+from tracer.detect.call_judge import CallJudge
+from tracer.detect.call_probe import CallProbes
 from tracer.detect.finding import Verdict
 from tracer.detect.guest_text import GuestText
-from tracer.detect.stack_probe import StackProbe, best
-from tracer.detect.survey import Plan, Survey, is_importing
+from tracer.detect.plan import Plan
+from tracer.detect.proposals import propose
+from tracer.detect.source import Source
+from tracer.detect.stack_judge import best
+from tracer.detect.stack_probe import StackProbe
+from tracer.detect.survey import Survey, is_importing
 from tracer.engine.keys import DISPATCH, LOCATE
 from tracer.recording import failure_of
 from tracer.runner import Hook, Instrumenter, Program, ProgramImports, Target, wind_down
@@ -71,7 +76,8 @@ class Probes:
         notes: list[str] = []
         calls = CallJudge(self._calls, text)
         found = calls.best(notes) if calls.has_nodes else None
-        found = found or best([f for p in self._stacks.values() for f in p.findings(text, notes)])
+        source, stacks = Source(self._calls.plan.files), self._stacks.values()
+        found = found or best([f for probe in stacks for f in probe.findings(text, source, notes)])
         found = found or (None if calls.has_nodes else calls.best(notes))
         if found is None:
             return Verdict(None, notes)
@@ -86,7 +92,7 @@ def main(folder: str) -> NoReturn:
     """The folder has the request. Without a plan in it, the trial is the survey."""
     argv, is_module, plan = pickle.loads(Path(folder, "request").read_bytes())
     program = Program.of(argv, is_module)
-    survey, probes = Survey(), Probes(plan or Plan([], [], [], set(), [], {}))
+    survey, probes = Survey(), Probes(plan or Plan([], [], [], set(), [], {}, {}))
     opened: dict[str, None] = {}
     judge = 0
     leave, process, once, here = os._exit, os.getpid(), threading.Lock(), os.getcwd()
@@ -106,7 +112,7 @@ def main(folder: str) -> NoReturn:
                 os.chdir(here)
                 named = [*argv[1:], *filter(None, [program.path])]
                 text = GuestText(named, list(opened), Path(folder, "input").read_bytes())
-                answer = probes.verdict(text) if plan else survey.plan(text)
+                answer = probes.verdict(text) if plan else propose(*survey.finish(), text)
                 Path(folder, "answer").write_bytes(pickle.dumps((answer, failure)))
             except Exception:
                 traceback.print_exc(file=sys.__stderr__)

@@ -11,7 +11,7 @@ import inspect
 import operator
 import sys
 import threading
-from collections.abc import Callable, Container, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from importlib.machinery import ModuleSpec, SourceFileLoader
@@ -22,6 +22,7 @@ from tracer.engine.keys import DISPATCH, FOLLOW
 from tracer.runner import rewriting
 from tracer.runner.references import replace_everywhere
 from tracer.runner.targets import Definition, Target, attribute, definitions, no_match
+from tracer.runner.watches import Watch
 
 _DECORATORS = "__guestprof_decorators__"
 """A built-in name, so that a module's own names stay as they were."""
@@ -48,10 +49,15 @@ class Instrumenter:
     """A finder for `sys.meta_path`, so a module is imported only when the program imports it."""
 
     def __init__(
-        self, targets: Sequence[Target], decorators: Recorders, strict: bool = True
+        self,
+        targets: Sequence[Target],
+        decorators: Recorders,
+        strict: bool = True,
+        watches: Iterable[Watch] = (),
     ) -> None:
         """Unless it is `strict`, the program runs on past a function that cannot be recorded."""
         self._targets, self._decorators, self._strict = targets, decorators, strict
+        self._watches = list(watches)
         self._applied: set[Target] = set()
         self.seen: set[str] = set()
         self._errors: list[str] = []
@@ -98,7 +104,7 @@ class Instrumenter:
     def find_spec(
         self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
-        if name not in self._modules():
+        if name not in self._modules() and all(w.place.module != name for w in self._watches):
             return None
         for finder in sys.meta_path[sys.meta_path.index(self) + 1 :]:
             if hasattr(finder, "find_spec") and (spec := finder.find_spec(name, path, target)):
@@ -126,6 +132,7 @@ class Instrumenter:
         found = list(definitions(tree))
         ours = [target for target in self._targets if target.module in modules]
         names = rewriting.global_names(tree) if ours else set()
+        watches = [watch for watch in self._watches if watch.place.module in modules]
         for qualname, node in found:
             hooks = []
             for target in (target for target in ours if target.qualname == qualname):
@@ -141,6 +148,9 @@ class Instrumenter:
                     hook = self._decorators.hook(target)
                     rewriting.check_names(hook, node, tree)
                     hooks.append((statement, hook))
+            if watched := [watch for watch in watches if watch.place.qualname == qualname]:
+                starts = {(s.lineno, s.col_offset): s for s in (node, *rewriting.statements(node))}
+                hooks += ((starts[at.start], hook) for at, hook in watched if at.start in starts)
             rewriting.add_hooks(node, hooks)
         if (field := self._decorators.routine_field) and any(t.kind == FOLLOW for t in ours):
             rewriting.report_assignments(tree, field, self._decorators.reuse())

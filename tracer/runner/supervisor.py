@@ -23,6 +23,7 @@ from tracer.runner.instrument import Abandoned, Instrumenter
 from tracer.runner.isolation import ProgramImports, launching_files
 from tracer.runner.program import NotRunnable, Program, report, wind_down
 from tracer.runner.spawns import CommandCounter
+from tracer.runner.watches import Gauges, Watcher
 
 _BAD_INPUT = 2
 
@@ -36,6 +37,7 @@ class Supervisor:
         subprocesses: bool = False,
         live: LiveView | None = None,
         draft: str | None = None,
+        watcher: Watcher | None = None,
     ) -> None:
         self._program, self._settings, self._outputs = program, settings, outputs
         targets = settings.targets
@@ -43,7 +45,10 @@ class Supervisor:
         clock = clock_named(settings.clock, targets)
         self._recording = Recording(clock, outputs, sampling, live, draft=draft)
         self._decorators = Decorators(self._recording.profiler, settings, clock)
-        self._instrumenter = Instrumenter(targets, self._decorators)
+        profiler = self._recording.profiler
+        gauges = Gauges(lambda: profiler.depth, lambda: self._decorators.activity().moves)
+        watches = watcher.watches(gauges) if watcher else ()
+        self._instrumenter = Instrumenter(targets, self._decorators, watches=watches)
         self._children, self._commands = ChildProcesses(settings), CommandCounter()
         if subprocesses:
             self._children.follow_commands()

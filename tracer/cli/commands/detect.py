@@ -20,7 +20,7 @@ from tracer.recording import postponed_signals, print_table, save_all
 from tracer.runner import Program
 
 EXAMPLES = """\
-guestprof detect examples/vm.py examples/game.lox
+guestprof detect vm.py game.lox
 guestprof detect -o run.guestprof -m myvm game.bas
 """
 
@@ -62,11 +62,15 @@ def run(args: Namespace) -> int:
         capture = Path(folder, "run.guestprof")
         timeline = any(output.shows_timeline for output in outputs)
         private = ["-o", str(capture), "--draft", "timeline" if timeline else "figures"]
+        private += "--audit", str(finding.audit.save(Path(folder)))
         status = launcher.record(["run", *finding.flags, *private, *program], args.seconds)
         with postponed_signals():
             snapshot = formats.load(capture) if capture.exists() else None
+            tried = shlex.join(finding.flags)
+            if cause := finding.audit.missed_call():
+                print_lines(["What was seen:", f"  {tried}: {cause}"], sys.stderr)
+                raise ValueError("the flags missed calls that no trial saw, so there is no profile")
             if not (snapshot and snapshot.threads) or _is_refused(snapshot, status):
-                tried = shlex.join(finding.flags)
                 raise ValueError(f"{tried} did not hold for the whole run, so there is no profile")
             if outputs:
                 save_all(outputs, snapshot, sys.stderr, inputs=inputs, recorded=True)

@@ -6,10 +6,12 @@ outlives kill -9. With no function to record, it samples.
 """
 
 import os
+import pickle
 import sys
 from argparse import SUPPRESS, ArgumentParser, Namespace
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 from typing import NoReturn
 
 from tracer.cli.inputs import add_limit_argument, add_symbols_argument, read_symbols
@@ -110,6 +112,8 @@ def add_arguments(parser: ArgumentParser) -> None:
     add_limit_argument(parser)
     # The output is a draft that `detect` reads, with or without a timeline. It is not announced.
     parser.add_argument("--draft", choices=["timeline", "figures"], help=SUPPRESS)
+    # This file has the checks that `detect` makes during the run.
+    parser.add_argument("--audit", type=Path, help=SUPPRESS)
     add_live_arguments(parser)
     add_output_arguments(parser, PURPOSE)
     add_program_arguments(parser)
@@ -135,7 +139,10 @@ def run(args: Namespace) -> NoReturn:
     targets += dict.fromkeys(args.count)
     live = Companion.of(args, argv[0])
     settings = Settings(targets, stack, args.clock, sample, program.folder, read_symbols(args))
-    sys.exit(Supervisor(program, settings, outputs, args.subprocesses, live, args.draft).run())
+    audit = pickle.loads(args.audit.read_bytes()) if args.audit else None
+    sys.exit(
+        Supervisor(program, settings, outputs, args.subprocesses, live, args.draft, audit).run()
+    )
 
 
 def _stack_options(args: Namespace) -> StackOptions:
