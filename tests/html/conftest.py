@@ -6,14 +6,14 @@ from tests.html.report import Report
 from tracer.emulators.mos6502.demo import profile_demo
 
 
-@pytest.fixture(scope="module", params=[chromium, firefox])
+@pytest.fixture(scope="package", params=[chromium, firefox])
 def browser(request):
     with request.param() as browser:
         browser.set_script_timeout(30)
         yield browser
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="package")
 def demo():
     return profile_demo()
 

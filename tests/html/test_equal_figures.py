@@ -14,6 +14,7 @@ from selenium.webdriver.support.select import Select
 
 import formats
 import tracer
+from formats.model import Span
 from tests.cli.driver import guestprof, printed, record
 from tests.guests import BARE, build
 from tests.html.browser import ONLY_CHROMIUM
@@ -215,6 +216,15 @@ def test_video_frames_of_inlined_code(converted, profiles, browser):
     report = converted("frames.guestprof")
     browser.get(f"{browser.current_url}#frames=0-3")
     assert_equal(report, "frames.guestprof", "--frames", "0-3")
+
+
+@ONLY_CHROMIUM
+def test_spans(converted, demo):
+    formats.save(attrs.evolve(demo, spans=(Span("a:b", 2, 3001, 1000, 2001),)), "a.guestprof")
+    ((least, mean, most, times, name),) = dict(sections(printed("show", "a.guestprof")))["Spans"]
+    assert converted("a.guestprof").pairs("#spans") == {
+        f"{name}, {times} times": f"{least} to {most} cycles, mean {mean}"
+    }
 
 
 def test_halves_are_rounded_alike(converted):

@@ -31,7 +31,7 @@ class HotSpotTable extends Grid {
     );
     const listed = this.search.active ? `${count(this.items.length)} of ` : "";
     const routines = counted(this.spots.size - this.spots.has(profile.elsewhere), "routine");
-    const meaning = COMPARING ? "These are self figures." : "Totals count recursion once.";
+    const meaning = COMPARING ? "Self, without callees." : "Totals count recursion once.";
     this.note.textContent = `${listed}${routines}. ${meaning}${unitNote(this.tree)}`;
     this.draw();
   }
@@ -108,7 +108,7 @@ class CallTreeTable extends Grid {
       const children = this.sorted(tree.children(node).filter((child) => search.keeps(child)));
       while (children.length) pending.push(children.pop());
     }
-    this.note.textContent = `${count(frames)} of ${counted(tree.frames, "call path")}.${COMPARING ? " These are totals." : ""}${unitNote(tree)}`;
+    this.note.textContent = `${count(frames)} of ${counted(tree.frames, "call path")}.${COMPARING ? " Totals, with callees." : ""}${unitNote(tree)}`;
     this.draw();
   }
 
