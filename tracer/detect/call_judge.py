@@ -53,7 +53,7 @@ class CallJudge:
                 routine = self._routines[id(function)] = routines.of(function)
                 if routine and routine.nodes not in trees:
                     trees.add(routine.nodes)
-                    self._owned |= dict.fromkeys(routine.nodes - self._owned.keys(), number)
+                    self._owned |= dict.fromkeys(routine.nodes.difference(self._owned), number)
         self._roots = frozenset[int]().union(*{r.roots for r in self._routines.values() if r})
         self._evaluators = list(filter(self._is_evaluator, self._plan.evaluators))
         self._nodes = sorted(event for each in self._evaluators for event in self._events[each])

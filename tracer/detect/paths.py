@@ -17,6 +17,12 @@ SEQUENCES = list, deque, array
 _SMALL, _MOST_PATHS = 12, 400
 
 
+class Readings(dict[str, Any]):
+    """The values of some paths. Its type tells it from the VM's own tables in the heap."""
+
+    __slots__ = ()
+
+
 def reach(roots: Iterable[tuple[str, Any]], depth: int) -> Iterator[tuple[str, Any]]:
     """Yields each path with its value, the shortest first. A path never goes through two objects
     of one type in a row, so it does not leave a frame for its caller's."""

@@ -1,6 +1,8 @@
 """Tells which values are guest functions, and which nodes each of them holds."""
 
 from collections import deque
+from collections.abc import Callable
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 from tracer.detect.bindings import bindings
@@ -12,7 +14,8 @@ _LARGEST_TREE = 20_000
 
 
 class Routine(NamedTuple):
-    name: str
+    find_name: Callable[[], str]
+    """Naming a closure takes a search, and most candidates fail without one."""
     value: object
     nodes: frozenset[int]
     """These are the ids of all that its definition holds."""
@@ -20,20 +23,23 @@ class Routine(NamedTuple):
     is_native: bool
     """Its body is Python code."""
 
+    @property
+    def name(self) -> str:
+        return self.find_name()
+
 
 class Routines:
     def __init__(self, function_types: set[str], text: GuestText) -> None:
-        self._function_types, self._bound = function_types, bindings(text)
-        self._names = GuestNames()
+        self._function_types, self._bound = function_types, cache(partial(bindings, text))
+        self._text, self._names = text, GuestNames()
         self._trees: dict[int, frozenset[int] | None] = {}
 
     def of(self, function: Any) -> Routine | None:
         """Returns None for what is no guest function. A name stands for what is bound to it."""
-        if type(function) is str and function in self._bound:
-            name, function = function, self._bound[function][0]
-        elif type(function).__qualname__ in self._function_types:
-            name = readable(self._names(function)).method
-        else:
+        name = cache(partial(self._name, function))
+        if type(function) is str and self._text.has(function) and function in self._bound():
+            function = self._bound()[function][0]
+        elif type(function).__qualname__ not in self._function_types:
             return None
         parts = [part for part in contents(function) if not isinstance(part, SCALARS)]
         trees = {id(part): self._tree(part, function) for part in parts}
@@ -43,6 +49,9 @@ class Routines:
         return Routine(
             name, function, nodes, frozenset(key for key in trees if trees[key]), is_native
         )
+
+    def _name(self, function: object) -> str:
+        return function if type(function) is str else readable(self._names(function)).method
 
     def _tree(self, root: object, function: object) -> frozenset[int] | None:
         """Returns the ids of all that `root` holds, or None if it leads to a scope."""

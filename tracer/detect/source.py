@@ -4,7 +4,7 @@ import ast
 import linecache
 import os
 import sysconfig
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from pathlib import Path
 from types import CodeType
@@ -30,8 +30,8 @@ class Source:
     def __init__(self, files: dict[str, str]) -> None:
         self._files = files
 
-    def tree(self, module: str) -> ast.Module:
-        return _tree(self._files[module])
+    def definitions(self, module: str) -> Iterable[tuple[str, Definition]]:
+        return definitions_in(self._files[module]).values()
 
     def modules_near(self, targets: Sequence[Target]) -> list[str]:
         """Returns the modules that share a package or a folder with one of these."""
@@ -44,13 +44,13 @@ class Source:
         ]
 
     def place(self, target: Target) -> Place:
-        found = (n for name, n in definitions(self.tree(target.module)) if name == target.qualname)
+        found = (n for name, n in self.definitions(target.module) if name == target.qualname)
         node = statement_at(max(found, key=lambda n: n.lineno), target.place or START, False)
         return Place(target.module, target.qualname, (node.lineno, node.col_offset))
 
     def statements(self, module: str) -> Iterator[tuple[Place, ast.stmt]]:
         """Yields the statements of all its functions."""
-        for qualname, function in definitions(self.tree(module)):
+        for qualname, function in self.definitions(module):
             for each in statements(function):
                 yield Place(module, qualname, (each.lineno, each.col_offset)), each
 
@@ -59,7 +59,7 @@ class Source:
         classes. So the evaluators of nodes that no trial saw are among them."""
         start, name = self.place(target), target.qualname.rpartition(".")[2]
         for module in self.modules_near([target]):
-            for qualname, node in definitions(self.tree(module)):
+            for qualname, node in self.definitions(module):
                 place = Place(module, qualname, (node.lineno, node.col_offset))
                 is_method = target.key == "self" and node.name == name and is_plain(node)
                 if place == start or (
@@ -96,15 +96,11 @@ def definition_of(code: CodeType) -> Definition | None:
 
 @cache
 def definitions_in(file: str) -> dict[int, tuple[str, Definition]]:
+    try:
+        tree = ast.parse("".join(linecache.getlines(file)))
+    except (SyntaxError, ValueError):
+        return {}
     return {
         min(each.lineno for each in (node, *node.decorator_list)): (qualname, node)
-        for qualname, node in definitions(_tree(file))
+        for qualname, node in definitions(tree)
     }
-
-
-@cache
-def _tree(file: str) -> ast.Module:
-    try:
-        return ast.parse("".join(linecache.getlines(file)))
-    except (SyntaxError, ValueError):
-        return ast.Module([], [])

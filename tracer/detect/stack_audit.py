@@ -11,7 +11,7 @@ from itertools import cycle
 
 from tracer.detect.audit import Audit, watch
 from tracer.detect.source import Source, own_parts
-from tracer.runner import Gauges, Place, Target, Watch, definitions, statements
+from tracer.runner import Gauges, Place, Target, Watch, statements
 
 
 class _Thread(threading.local):
@@ -58,7 +58,7 @@ class StackAudit(Audit):
         }
         jumps = {id(j) for _, s in found for j in _jumps_after_saves(s, names, restored, stack)}
         for module in source.modules_near(steps):
-            for _, function in definitions(source.tree(module)):
+            for _, function in source.definitions(module):
                 jumps |= set(map(id, _jumps_after_saves(function, names, restored, stack)))
         self._calls = [
             place for place, s in found if id(s) in jumps or _pushes(s, frame_type, stack)

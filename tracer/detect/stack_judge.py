@@ -20,6 +20,7 @@ from tracer.detect.stack_audit import StackAudit
 from tracer.profiler import own_name
 
 FRAME = "frame"
+_LEAST_FITTING = 0.7
 _LONGEST_CALL = 100
 """A call returns at most this far after its own place, in bytes, instructions or line numbers."""
 
@@ -81,6 +82,7 @@ class StackJudge:
                 push = self._pushes[open_pushes.pop()]
                 if after.depth == before.depth - 1 == push[0].depth:
                     self._returns.append((*push, after))
+        self._some_level = self._level[:: len(self._level) // 2000 + 1]
 
     def finding(self, site: StepSite, stack: StackPath, source: Source) -> StackFinding:
         calls, steps = len(self._pushes), len(self._rows)
@@ -96,7 +98,7 @@ class StackJudge:
             key=lambda pair: pair[0],
             default=((0.0, 0, False), Path("", False)),
         )
-        if score[0] < 0.7:
+        if not score[0]:
             raise Rejected("no program counter jumps at its pushes and comes back at its pops")
         if counter.is_on_top and not stack.parent and stack.frames.endswith("]"):
             self._check_slice(counter)
@@ -131,7 +133,7 @@ class StackJudge:
             flags += "--resumed", f"{counter} > {start}"
         is_current = "." in stack.frames  # A local that holds the top frame may lag by a step.
         quality = bool(routine), is_current, bool(lines), counter.is_on_top, not target.place
-        counters = [path.text for (fitting, *_), path in scores if fitting >= 0.7]
+        counters = [path.text for (fitting, *_), path in scores if fitting]
         frame_type = type(self._pushes[-1][1].top).__name__
         audit = partial(StackAudit, source, targets, stack.frames, counters, frame_type)
         return StackFinding(flags, evidence, audit, site, steps, calls, quality)
@@ -148,16 +150,12 @@ class StackJudge:
 
     def _counter_score(self, path: Path) -> tuple[float, int, bool]:
         """Returns the share of returns that fit it, and how many values it has."""
-        level = self._level[:: len(self._level) // 2000 + 1]
-        moves = [(path.at(before), path.at(after)) for before, after in level]
+        moves = [(path.at(before), path.at(after)) for before, after in self._some_level]
         if not all(type(a) is type(b) is int or a is None or b is None for a, b in moves):
             return 0, 0, False
         strides = [b - a for a, b in moves if a is not None and b is not None and a != b]
         forward = sum(0 < stride <= _LONGEST_CALL for stride in strides)
         if not strides or forward < 0.6 * len(strides) or 4 * len(strides) < len(moves):
-            return 0, 0, False
-        may_be_line = "line" in path.text.removeprefix(path.holder).lower()
-        if not ((may_be_line or self._is_written(path)) and self._falls_through(path)):
             return 0, 0, False
         trips = [tuple(map(path.at, rows)) for rows in self._returns]
         trips = [trip for trip in trips if all(type(value) is int for value in trip)]
@@ -165,8 +163,13 @@ class StackJudge:
             0 < back - call <= _LONGEST_CALL and not call < entry <= back
             for call, entry, back in trips
         )
+        if fitting < _LEAST_FITTING * len(trips) or not trips:
+            return 0, 0, False
+        may_be_line = "line" in path.text.removeprefix(path.holder).lower()
+        if not ((may_be_line or self._is_written(path)) and self._falls_through(path)):
+            return 0, 0, False
         values = len({value for move in moves for value in move})
-        return round(fitting / len(trips), 2) if trips else 0, values, path.is_on_top
+        return round(fitting / len(trips), 2), values, path.is_on_top
 
     def _is_written(self, path: Path) -> bool:
         """A program counter changes in its holder. A node's column changes only with the node.
@@ -176,7 +179,7 @@ class StackJudge:
         if not path.holder:
             return True
         holder = Path(path.holder, path.is_on_top)
-        moves = [(a, b) for a, b in self._level if path.at(a) != path.at(b)]
+        moves = [(a, b) for a, b in self._some_level if path.at(a) != path.at(b)]
         return 2 * sum(holder.at(a) is holder.at(b) for a, b in moves) > len(moves)
 
     def _falls_through(self, path: Path) -> bool:
@@ -219,12 +222,13 @@ class StackJudge:
         return max(ranked)[1] if ranked else None
 
     def _holds_while_running(self, path: Path, counter: Path) -> bool:
-        changes = sum(differ(path.at(a), path.at(b)) for a, b in self._level)
         unrestored = sum(differ(path.at(call), path.at(back)) for call, _, back in self._returns)
         if unrestored > 0.05 * len(self._returns):
             return False
         # Only a routine that is on the frame is seen to change in a tail call.
-        if changes > (len(self._level) / 4 if path.is_on_top else 0):
+        level = self._some_level if path.is_on_top else self._level
+        changes = sum(differ(path.at(a), path.at(b)) for a, b in level)
+        if changes > (len(level) / 4 if path.is_on_top else 0):
             return False
         if path.is_on_top and counter.is_on_top:
             return True

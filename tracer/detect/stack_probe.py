@@ -7,7 +7,7 @@ from typing import Any
 
 from tracer.detect.finding import Rejected
 from tracer.detect.guest_text import GuestText
-from tracer.detect.paths import SCALARS, SEQUENCES, is_instance, reach
+from tracer.detect.paths import SCALARS, SEQUENCES, Readings, is_instance, reach
 from tracer.detect.plan import StepSite
 from tracer.detect.source import Source
 from tracer.detect.stack_judge import FRAME, Path, Row, StackFinding, StackJudge, differ
@@ -106,7 +106,7 @@ def _with_holders(paths: Collection[str]) -> list[str]:
 
 
 def _values(paths: Iterable[str], names: dict[str, Any], local: Any) -> dict[str, Any]:
-    values = {}
+    values = Readings()
     for path in paths:
         try:
             values[path] = eval(_compiled(path), names, local)

@@ -1,5 +1,6 @@
 """Runs the program in this process for a few seconds, and leaves what was learnt in a file."""
 
+import gc
 import os
 import pickle
 import signal
@@ -108,6 +109,7 @@ def main(folder: str) -> NoReturn:
         if os.getpid() == process and once.acquire():
             judge = threading.get_ident()
             interrupt_main(signal.SIGABRT)
+            gc.disable()  # The logs are large, and the process is about to end.
             try:
                 os.chdir(here)
                 named = [*argv[1:], *filter(None, [program.path])]
