@@ -70,7 +70,9 @@ class CallJudge:
         by_name = defaultdict(list)
         for site in (site for site in sites if not site.target.place):
             by_name[site.target.qualname.rpartition(".")[2], site.target.key].append(site)
-        sites.sort(key=lambda s: (len(self._events[s.target]), bool(s.target.place), -s.share))
+        # Only entries count, as a log that ends between two returns would favour an outer place.
+        entries = Counter(e[2] for s in sites for e in self._events[s.target] if e[1] != LEAVE)
+        sites.sort(key=lambda s: (entries[s.target], bool(s.target.place), -s.share))
         groups = [[site] for site in sites] + [g for g in by_name.values() if len(g) > 1]
         for group in chain(groups, islice(self._mixes(sites), _MOST_MIXES)):
             try:
