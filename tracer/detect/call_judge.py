@@ -5,7 +5,7 @@ own function is the innermost, and each call starts at its function's first node
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from itertools import chain, combinations, islice, product
 from typing import Any, NamedTuple
@@ -33,7 +33,8 @@ class Fit(NamedTuple):
     misfits: int
     """This counts the nodes and the calls that were tolerated, such as arguments in the callee."""
     lines: set[int]
-    call_lines: set[tuple[int, str]]
+    call_lines: set[tuple[int, Callable[[], str]]]
+    """These are the lines of the calls, each with what finds its callee's name."""
 
 
 class CallJudge:
@@ -134,7 +135,7 @@ class CallJudge:
                 if kind != LEAVE:
                     stack.append([callee := self._routines[id(thing)], None, None, False])
                     if callee and callee.nodes and line:
-                        call_lines.add((line, callee.name))
+                        call_lines.add((line, callee.find_name))
                 continue
             if (node := id(thing)) not in lines:
                 lines[node] = line_of(thing)
@@ -178,7 +179,8 @@ class CallJudge:
             f"{seen.right:,} of {nodes:,} nodes ran in a call of their own function",
             names_evidence((each.name for each in calls if each.nodes), self._text),
         ]
-        if fit := self._text.file_of(seen.lines, seen.call_lines):
+        call_lines = {(line, name()) for line, name in seen.call_lines}
+        if fit := self._text.file_of(seen.lines, call_lines):
             flags += (
                 part for each in self._covering(True) for part in flag("--locate", _whole(each))
             )
