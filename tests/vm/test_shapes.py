@@ -292,3 +292,8 @@ def test_detect_refuses_calls_that_leave_out_a_later_kind_of_routine():
     Path("guest").write_text(HEAVY + late + "for i in 9000: x = same(1)\nlate()\n")
     status, _, err = command("detect", shapes.TREE_WALKER)
     assert status == 2 and "outside any recorded call" in err, err
+
+
+def test_the_help_of_detect_names_no_file_that_an_install_lacks():
+    status, out, _ = finish(start(*COMMAND, "detect", "--help"))
+    assert status == 0 and "guestprof detect vm.py" in out and "examples/" not in out
