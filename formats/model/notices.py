@@ -38,6 +38,9 @@ MEANINGS = {
     "interrupts_abandoned": "interrupts never returned",
     "unexplained_jumps": "jumps came from no instruction, as when an interrupt is not reported",
     "tasks_guessed": "returns from an interrupt fitted several tasks, and no stack told which",
+    "calls_unfollowed": "machine has flat figures, in which no routine has a caller",
+    "stack_unseen": "blocks set the stack pointer to a value that QEMU did not show, so a stack's"
+    " peak may be low",
     "symbols_unmatched": "addresses ran, and the symbols name none of them; if the program was"
     " loaded elsewhere, as a PIE is, give Symbols.load an offset=, or --offset",
     "banks_unknown": "addresses ran with no bank, though the symbols have several; use map_bank",

@@ -21,7 +21,9 @@ class Site:
     instruction: str | None = attrs.field(default=None, kw_only=True)
 
     def __attrs_post_init__(self) -> None:
-        check_types(self, "site", _FIELD_TYPES)
+        place = type(self.line), type(self.file), type(self.address), type(self.bank)
+        if (place, type(self.instruction)) not in _USUAL_TYPES:
+            check_types(self, "site", _FIELD_TYPES)
 
 
 @attrs.frozen(cache_hash=True)
@@ -49,6 +51,8 @@ def site_fields(site: Site) -> dict[str, Any]:
 _FIELD_TYPES = dict.fromkeys(("line", "address", "bank"), (int, NoneType)) | dict.fromkeys(
     ("file", "instruction"), (str, NoneType)
 )
+_USUAL_TYPES = {((int, str, int, NoneType), str), ((NoneType, NoneType, int, NoneType), str)}
+"""These are an instruction's, which are quick to tell."""
 
 SiteKey: TypeAlias = tuple[FrameLocation, Site, FrameLocation | None]
 

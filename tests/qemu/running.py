@@ -5,7 +5,7 @@ import sys
 from collections import Counter
 
 import formats
-from tests.support import tool
+from tests.support import paths, tool
 
 
 def command(folder, qemu, *words, options=()):
@@ -31,3 +31,15 @@ def calls(*threads):
 
 def fib_calls(n):
     return 1 if n < 2 else 1 + fib_calls(n - 1) + fib_calls(n - 2)
+
+
+def all_figures(thread, under):
+    """Returns those of each call path below a routine, of each site, and the stack's peak."""
+    found = {"peak": max(thread.extras.stack_bytes.values(), default=None)}
+    for path, frame in paths(thread).items():
+        if rest := f">{path}".partition(f">{under}>")[2]:
+            found[rest] = frame.calls, frame.self_time, frame.min_time, frame.max_time
+    for row in thread.sites:
+        key = row.location.method, row.site.address, row.site.line, row.callee and row.callee.method
+        found[key] = row[3:]
+    return found

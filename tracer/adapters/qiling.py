@@ -13,7 +13,7 @@ from elftools.elf.elffile import ELFFile
 from formats import FormatError
 from tracer.adapters.unicorn import UnicornCpu
 from tracer.profiler import Profiler
-from tracer.symbols import InlinedCall, Routine, Symbols
+from tracer.symbols import ManySymbols, Symbols
 
 __all__ = ["attach"]
 
@@ -42,7 +42,7 @@ def attach(
     return cpu
 
 
-class _Images(Symbols):
+class _Images(ManySymbols):
     """The symbols of what Qiling has loaded, and of the libraries that the guest maps."""
 
     def __init__(self, ql: Any) -> None:
@@ -50,21 +50,6 @@ class _Images(Symbols):
         self._ql = ql
         self._read = cache(_symbols_of)
         self._libraries: list[tuple[int, int, str]] = []
-
-    def __bool__(self) -> bool:
-        return True
-
-    def name_at(self, address: int, bank: int | None = None) -> str | None:
-        return self._around(address).name_at(address, bank)
-
-    def routine_at(self, address: int, bank: int | None = None) -> Routine | None:
-        return self._around(address).routine_at(address, bank)
-
-    def line_at(self, address: int, bank: int | None = None) -> tuple[str, int] | None:
-        return self._around(address).line_at(address, bank)
-
-    def inlined_at(self, address: int) -> list[InlinedCall]:
-        return self._around(address).inlined_at(address)
 
     def watch(self, map_memory: Callable[..., Any]) -> Callable[..., Any]:
         """A dynamic linker first maps a library whole, while it has the file open."""
@@ -80,7 +65,7 @@ class _Images(Symbols):
 
         return watched
 
-    def _around(self, address: int) -> Symbols:
+    def _around(self, address: int, bank: int | None) -> Symbols:
         images = *self._libraries, *self._ql.loader.images
         found = ((start, path) for start, end, path in images if start <= address < end)
         return self._read(*next(found, (0, None)))

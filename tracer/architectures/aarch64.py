@@ -10,6 +10,7 @@ from tracer.engine import Flow
 _SVC = 11
 # By how the mnemonic starts, since pointer authentication adds letters to it.
 _FLOWS = {"blr": Flow.CALL, "ret": Flow.RETURN, "eret": Flow.RESUME, "wfi": Flow.HALT}
+_STARTS = tuple(_FLOWS)
 
 
 def _decode(read: Read, address: int, size: int) -> Iterator[Instruction]:
@@ -27,8 +28,9 @@ def _describe(line: Line) -> Instruction:
         return plain._replace(flow=Flow.TRAP, target=_SVC)
     if name == "br" or name.startswith("bra"):
         return plain._replace(flow=Flow.JUMP)
-    flow = next((flow for start, flow in _FLOWS.items() if name.startswith(start)), Flow.NEXT)
-    return plain._replace(flow=flow)
+    if not name.startswith(_STARTS):
+        return plain
+    return plain._replace(flow=next(_FLOWS[start] for start in _STARTS if name.startswith(start)))
 
 
 AARCH64 = Architecture(

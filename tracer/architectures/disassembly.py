@@ -2,20 +2,19 @@
 
 from collections.abc import Callable, Iterator
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any
 
 from tracer.architectures.description import Instruction
 
 
-class Line(NamedTuple):
-    address: int
-    code: bytes
-    mnemonic: str
-    operands: str
+class Line:
+    """It is no NamedTuple, as that takes longer to make."""
 
-    @property
-    def text(self) -> str:
-        return f"{self.mnemonic} {self.operands}".rstrip()
+    __slots__ = "address", "code", "mnemonic", "operands", "text"
+
+    def __init__(self, address: int, code: bytes, mnemonic: str, operands: str) -> None:
+        self.address, self.code, self.mnemonic, self.operands = address, code, mnemonic, operands
+        self.text = f"{mnemonic} {operands}".rstrip()
 
     @property
     def plain(self) -> Instruction:

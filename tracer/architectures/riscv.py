@@ -41,7 +41,7 @@ def _describe(line: Line) -> Instruction:
         return _indirect(plain, _RA if line.mnemonic == "c.jalr" else 0, first)
     if line.mnemonic == "ecall":
         return plain._replace(flow=Flow.TRAP, target=_ECALL)
-    return plain._replace(flow=_SYSTEM.get(word, Flow.NEXT))
+    return plain._replace(flow=_SYSTEM[word]) if word in _SYSTEM else plain
 
 
 def _direct(line: Line, flow: Flow) -> Instruction:

@@ -5,9 +5,10 @@ Whatever writes it in a way that is not listed counts as computed, and then the 
 
 import re
 from collections.abc import Callable
-from functools import lru_cache
+from functools import cache
 from typing import TypeAlias
 
+from tracer.architectures.description import signed
 from tracer.engine import SpWrite
 
 Effect: TypeAlias = int | SpWrite
@@ -20,10 +21,12 @@ _Rule: TypeAlias = tuple[str, Effect | Callable[..., Effect]]
 def _by_rules(mention: str, *rules: _Rule) -> Callable[[str], Effect]:
     """The first rule that matches holds. A function is given the groups of its pattern."""
 
-    @lru_cache(1 << 12)
+    mentions = cache(lambda: re.compile(mention))
+    patterns = cache(lambda: [(re.compile(pattern), result) for pattern, result in rules])
+
     def effect(text: str) -> Effect:
-        for pattern, result in rules if re.search(mention, text) else ():
-            if match := re.fullmatch(pattern, text):
+        for pattern, result in patterns() if mentions().search(text) else ():
+            if match := pattern.fullmatch(text):
                 return result(*match.groups()) if callable(result) else result
         return 0
 
@@ -107,10 +110,27 @@ def _short(change: int) -> Effect:
     return change if abs(change) < 1 << 30 else SpWrite.COMPUTED
 
 
+def _m68000_number(sign: str, digits: str) -> int:
+    return -int(digits, 16) if sign else signed(int(digits, 16), 16)
+
+
+def _m68000_list_size(registers: str) -> int:
+    spans = re.findall(r"[ad](\d)(?:-[ad](\d))?", registers)
+    return 4 * sum(int(last or first) - int(first) + 1 for first, last in spans)
+
+
+_WORD = r"(-?)\$([0-9a-f]{1,4})"
+
 m68000 = _by_rules(
     r"a7|link|unlk|pea|[jb]sr|rt[sdre]",
     (r"[jb]sr.*|pea.*|move\.l (?!.*a7\)\+).*, -\(a7\)|clr\.l -\(a7\)", 4),
     (r"rts|movea?\.l \(a7\)\+, (?!.*a7).*", -4),
+    (rf"link\.w a[0-6], #{_WORD}", lambda *number: 4 - _m68000_number(*number)),
+    (r"sub[qa]\.[wl] #()\$([0-7]?[0-9a-f]{1,3}), a7", _m68000_number),
+    (r"add[qa]\.[wl] #()\$([0-7]?[0-9a-f]{1,3}), a7", lambda *n: -_m68000_number(*n)),
+    (rf"lea\.l {_WORD}\(a7\), a7", lambda *number: -_m68000_number(*number)),
+    (r"movem\.l ([-/ad0-7]+), -\(a7\)", _m68000_list_size),
+    (r"movem\.l \(a7\)\+, (?!.*a7)([-/ad0-7]+)", lambda registers: -_m68000_list_size(registers)),
     (r"movea\S* [^ad].*, a7|lea\S* (?!.*\(a\d\)).*, a7", SpWrite.LOADED),
     (r"movea\S* .*, a7", SpWrite.COPIED),
     (r"(?:link|unlk|rt).*|.*-\(a7\).*|.*\(a7\)\+.*|(?!cmp).*, a7", SpWrite.COMPUTED),

@@ -1,7 +1,7 @@
 """x86, in 32 and 64 bits."""
 
 from collections.abc import Iterator
-from functools import partial
+from functools import cache, partial
 
 from tracer.architectures import stack_effects
 from tracer.architectures.description import Architecture, Instruction, Read
@@ -9,35 +9,52 @@ from tracer.architectures.disassembly import Line, disassemble
 from tracer.engine import Flow
 
 _LONGEST = 15
+_FLOWS = {"call": Flow.CALL, "ret": Flow.RETURN, "hlt": Flow.HALT}
 
 
-def _decode(bits: int, read: Read, address: int, size: int) -> Iterator[Instruction]:
+def _decode(names: tuple[str, str], read: Read, address: int, size: int) -> Iterator[Instruction]:
     code = bytes(read(address, size or _LONGEST))
-    return map(_describe, disassemble(("X86", str(bits)), code, address, lambda _: 1))
+    return map(_describe, disassemble(names, code, address, lambda _: 1))
 
 
 def _describe(line: Line) -> Instruction:
-    *prefixes, name = line.mnemonic.split()
-    plain = line.plain
-    direct = None if " " in line.operands else line.number
-    if name == "call":
-        return plain._replace(flow=Flow.CALL, target=direct)
-    if name == "ret":
-        return plain._replace(flow=Flow.RETURN, stacked=direct or 0)
+    flow, conditional = _flow_of(line.mnemonic)
+    size, text = len(line.code), line.text
+    if not flow:
+        if conditional:  # Each round is run as an instruction.
+            return Instruction(size, text, Flow.JUMP, line.address, True)
+        return Instruction(size, text)
+    direct = line.number if line.operands and " " not in line.operands else None
+    if flow is Flow.RETURN:
+        return Instruction(size, text, flow, stacked=direct or 0)
+    return Instruction(size, text, flow, direct, conditional)
+
+
+@cache
+def _flow_of(mnemonic: str) -> tuple[Flow, bool]:
+    """Returns also whether it has a condition. An instruction that repeats itself has one."""
+    name = mnemonic.split()[-1]
     if name.startswith(("j", "loop")):
-        return plain._replace(flow=Flow.JUMP, target=direct, conditional=name != "jmp")
+        return Flow.JUMP, name != "jmp"
     if name.startswith("iret"):
-        return plain._replace(flow=Flow.RESUME)
-    if name == "hlt":
-        return plain._replace(flow=Flow.HALT)
-    if prefixes and prefixes[0].startswith("rep"):  # Each round is run as an instruction.
-        return plain._replace(flow=Flow.JUMP, target=line.address, conditional=True)
-    return plain
+        return Flow.RESUME, False
+    flow = _FLOWS.get(name, Flow.NEXT)
+    return flow, not flow and " " in mnemonic and mnemonic.startswith("rep")
 
 
 X86 = Architecture(
-    "x86", partial(_decode, 32), 32, pushed=4, opcode_size=2, stack_effect=stack_effects.x86(4)
+    "x86",
+    partial(_decode, ("X86", "32")),
+    32,
+    pushed=4,
+    opcode_size=2,
+    stack_effect=stack_effects.x86(4),
 )
 X86_64 = Architecture(
-    "x86-64", partial(_decode, 64), 64, pushed=8, opcode_size=2, stack_effect=stack_effects.x86(8)
+    "x86-64",
+    partial(_decode, ("X86", "64")),
+    64,
+    pushed=8,
+    opcode_size=2,
+    stack_effect=stack_effects.x86(8),
 )

@@ -98,11 +98,14 @@ class GuestCpu(engine.GuestEvents):
     def switch_task(self, name: str, now: int | None = None) -> None:
         """Changes to another stack, with a thread of its own. Inside a handler, it takes effect
         on the return. The first task has the CPU's name."""
-        recorder, name = self.__recorder, str(name)
+        self._switch(*self._task_named(str(name)), now)
+
+    def _task_named(self, name: str) -> tuple[engine.ProfiledThread, int]:
+        """Returns its thread, and the location of its first frame."""
         if name not in self.__tasks:
             self._count_executed()  # Threads are listed in the order that the guest came to them.
-            self.__tasks[name] = recorder.measure_thread(name)
-        self._switch(self.__tasks[name], self.__outside, now)
+            self.__tasks[name] = self.__recorder.measure_thread(name)
+        return self.__tasks[name], self.__outside
 
     def reset(self, now: int | None = None, restart_at: int | None = None) -> None:
         """Closes every frame, for a reset or a loaded save state.

@@ -1,6 +1,6 @@
 """Describes a guest's code to the recorder: where it leads, and whether that changes a frame."""
 
-from itertools import accumulate, islice, repeat
+from itertools import accumulate, islice
 
 from tracer.architectures import Architecture, Instruction, Read
 from tracer.cpu.instructions import Describer
@@ -45,7 +45,7 @@ class Decoder:
         start = address & ~architecture.mode_bit
         found = list(islice(architecture.decode(self._read, address, size), None if size else 1))
         found = found or [Instruction(size or 1, "?")]  # The guest has run out of its memory.
-        addresses = list(accumulate((each.size for each in found), initial=start))
+        addresses = list(accumulate([each.size for each in found], initial=start))
         count = self._count_in_one_routine(found, addresses, bank)
         size = size if size and count == len(found) else addresses[count] - start
         found, sited = found[:count], addresses[:count]
@@ -57,7 +57,9 @@ class Decoder:
         flow, conditional = last.flow, last.conditional
         target = None if last.target is None else last.target & self._mask
         here = routines.at(addresses[ending], bank)
-        if routines.is_plain(after, bank) or target is not None:
+        if routines.is_plain(after, bank) or (
+            target is not None and routines.is_plain(target, bank)
+        ):
             self._note_paths(last, here, addresses[ending], after, target, bank)
             here = routines.at(addresses[ending], bank) if target is not None else here
         inside = here is not None and target is not None and self._stays(here, target, bank)
@@ -71,7 +73,6 @@ class Decoder:
         falls = flow is Flow.NEXT or (conditional and flow is not Flow.HALT)
         loops = flow is Flow.JUMP and (inside if here else conditional and not self._has_symbols)
         first_bytes = self._read(start, min(found[0].size, architecture.opcode_size))
-        offsets = (at - start for at in addresses)
         return Decoded(
             size,
             None if start in self._call_stubs else after,
@@ -83,7 +84,7 @@ class Decoder:
             last.stacked,
             ending,
             sum(byte << 8 * index for index, byte in enumerate(first_bytes)),
-            tuple(map(self._describe, offsets, sited, repeat(bank), found)),
+            self._describe(found, sited, bank),
         )
 
     def _count_in_one_routine(
@@ -91,8 +92,10 @@ class Decoder:
     ) -> int:
         """Returns how many instructions come before the code runs into another routine's entry."""
         routines = self._routines
+        if not self._has_symbols or routines.look_at(addresses[0], bank) > addresses[-2]:
+            return len(found)
         routines.reach(addresses[0], bank)
-        for index in range(1, len(found) if self._has_symbols else 0):
+        for index in range(1, len(found)):
             if routines.is_undecided(address := addresses[index], bank):
                 routines.lead_into(address, bank, routines.at(addresses[index - 1], bank))
                 routines.reach(address, bank)

@@ -1,14 +1,14 @@
 """What the recorder is told of each instruction: its site, inlined code, stack and spans."""
 
 from collections.abc import Iterable, Sequence
-from functools import cache
+from functools import cache, lru_cache
 from itertools import pairwise
 
 from formats import FrameLocation, Site
 from tracer.architectures import Architecture, Instruction
 from tracer.engine import GuestInstruction, SpWrite
 from tracer.profiler import Recorder
-from tracer.symbols import InlinedCall, Symbols, address_of
+from tracer.symbols import InlinedCall, Symbols, address_of, with_lines
 
 _MOST_PUSHED = 1 << 30
 _MOST_INLINED = 100
@@ -27,6 +27,7 @@ class Describer:
         self._effect, self._code_mask = architecture.stack_effect, ~architecture.mode_bit
         self.counts_blocks = False
         """Whether a tick is an instruction of a block, so that inlined code can be given time."""
+        self._stack = lru_cache(1 << 12)(self._stack_effect)
         self._chain = cache(self._new_chain)
         self._line_number = cache(lambda file, line: recorder.site_number(Site(line, file=file)))
         self._begins: dict[int, int] = {}
@@ -38,29 +39,41 @@ class Describer:
                 marks[address] = marks.get(address, 0) | bit
 
     def describe(
-        self, offset: int, address: int, bank: int | None, instruction: Instruction
-    ) -> GuestInstruction:
-        symbols, recorder = self._symbols, self._recorder
-        calls = (
-            symbols.inlined_at(address)[:_MOST_INLINED] if symbols and self.counts_blocks else ()
-        )
+        self, block: Sequence[Instruction], addresses: Sequence[int], bank: int | None
+    ) -> tuple[GuestInstruction, ...]:
+        """The instructions are of one routine. Each counts for the site of its address."""
+        symbols = self._symbols and with_lines(self._symbols, addresses[0], bank)
+        site_of, begins, ends = self._recorder.instruction_site, self._begins, self._ends
+        found, offset = [], 0
+        for (size, text, *_), address in zip(block, addresses, strict=True):
+            if symbols:
+                site, chain, line = self._in_source(symbols, address, bank, text)
+            else:
+                site, chain, line = site_of(address, bank, text) if self._sites else 0, 0, 0
+            pushes, writer = self._stack(text)
+            marks = begins.get(address, 0), ends.get(address, 0)
+            found.append((offset, site, chain, line, pushes, writer, *marks))
+            offset += size
+        return tuple(found)
+
+    def _in_source(
+        self, symbols: Symbols, address: int, bank: int | None, text: str
+    ) -> tuple[int, int, int]:
+        """Returns the numbers of an instruction's site, its chain and its line."""
+        calls = symbols.inlined_at(address)[:_MOST_INLINED] if self.counts_blocks else ()
         chain, links = self._chain(tuple(calls), bank)
-        site = line_site = 0
-        if self._sites:
-            file, line = (symbols.line_at(address, bank) if symbols else None) or (None, None)
-            own = Site(line, file=file, address=address, bank=bank, instruction=instruction.text)
-            site = recorder.site_number(own, links)
-            if line is not None and self.counts_blocks:
-                line_site = self._line_number(file, line)
-        marks = self._begins.get(address, 0), self._ends.get(address, 0)
-        return GuestInstruction(offset, site, chain, line_site, *self._stack(instruction), *marks)
+        if not self._sites:
+            return 0, chain, 0
+        line = symbols.line_at(address, bank)
+        site = self._recorder.instruction_site(address, bank, text, line, links)
+        return site, chain, self._line_number(*line) if line and self.counts_blocks else 0
 
     def inner_lows(self, address: int, block: Sequence[Instruction]) -> list[int]:
         """Returns the addresses in a block at which the stack pointer must be read.
 
         Those are its lowest points between two instructions that write it.
         """
-        effects = list(map(self._stack, block))
+        effects = [self._stack(each.text) for each in block]
         writers = [index for index, (_, writer) in enumerate(effects) if writer]
         found = []
         for first, last in pairwise(writers):
@@ -81,8 +94,8 @@ class Describer:
         link = self._line_number(call.file, call.line), name
         return self._recorder.add_chain(outer, name) or outer, [*links, link]
 
-    def _stack(self, instruction: Instruction) -> tuple[int, SpWrite]:
-        effect = self._effect(instruction.text) if self._effect else 0
+    def _stack_effect(self, text: str) -> tuple[int, SpWrite]:
+        effect = self._effect(text) if self._effect else 0
         if isinstance(effect, SpWrite):
             return 0, effect
         return (effect, SpWrite.FIXED) if abs(effect) < _MOST_PUSHED else (0, SpWrite.COMPUTED)

@@ -5,11 +5,16 @@ enters it as one. If the guest first runs or branches into it, it is part of the
 """
 
 from functools import lru_cache
+from typing import TypeAlias
 
-from tracer.symbols import Routine, Symbols, is_plain_label
+from tracer.symbols import Routine, Symbols, is_plain_label, next_change
 
 _MOST_LABELS = 64
 """How many labels of one routine are searched through."""
+
+
+_Stretch: TypeAlias = tuple[range, int | None, tuple[Routine | None, bool]]
+"""Addresses, a bank, and what `_listed` gives for all of them."""
 
 
 class Routines:
@@ -17,7 +22,8 @@ class Routines:
         """Programs begin at `first_address`. Without `sees_code`, only a call makes a routine."""
         self._symbols, self._first_address, self._sees_code = symbols, first_address, sees_code
         # The questions about one piece of code ask the same of the symbols many times.
-        self._listed = lru_cache(64)(self._find_listed)
+        self._found = lru_cache(64)(self._find_stretch)
+        self._stretch: _Stretch = range(0), None, (None, False)
         self._is_plain: dict[tuple[int, int | None], bool] = {}
         self._entered: set[tuple[int, int | None]] = set()
         """The plain labels that are known to start routines. Each key here has a bank too."""
@@ -40,6 +46,12 @@ class Routines:
             return None
         end = max(listed.end, self._ends.get((found.start, bank), found.end))
         return found if end == found.end else Routine(found.name, found.start, end)
+
+    def look_at(self, address: int, bank: int | None) -> int:
+        """Questions about the code at `address` follow. Returns how far it surely has no label."""
+        if address not in self._stretch[0] or bank != self._stretch[1]:
+            self._stretch = self._found(address, bank)
+        return address if self._stretch[2][1] else self._stretch[0].stop
 
     def is_listed(self, address: int, bank: int | None) -> bool:
         return self._listed(address, bank)[0] is not None
@@ -123,6 +135,17 @@ class Routines:
                 return listed
             label = listed
         return None
+
+    def _listed(self, address: int, bank: int | None) -> tuple[Routine | None, bool]:
+        addresses, its_bank, listed = self._stretch
+        return (
+            listed if address in addresses and bank == its_bank else self._found(address, bank)[2]
+        )
+
+    def _find_stretch(self, address: int, bank: int | None) -> _Stretch:
+        symbols = None if self._first_address else self._symbols
+        end = next_change(symbols, address, bank) if symbols else address + 1
+        return range(address, end), bank, self._find_listed(address, bank)
 
     def _find_listed(self, address: int, bank: int | None) -> tuple[Routine | None, bool]:
         """Returns what the symbols presume, and whether that rests on a plain label.

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from enum import IntEnum
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 
 class Flow(IntEnum):
@@ -32,20 +32,17 @@ class SpWrite(IntEnum):
     """From memory, a constant or a special register, as a change of stacks does."""
 
 
-class GuestInstruction(NamedTuple):
-    """The binding reads the fields in this order. A number is 0 where there is none."""
+GuestInstruction: TypeAlias = tuple[int, int, int, int, int, SpWrite, int, int]
+"""It is a plain tuple, as one is made for each instruction. A number is 0 where there is none.
 
-    offset: int
-    site: int
-    chain: int
-    """The functions that were inlined here. See tracer/lib/inlined.h."""
-    line: int
-    """The site that stands for its source line alone."""
-    pushes: int
-    writer: SpWrite
-    begins: int
-    ends: int
-    """These two have a bit for each span."""
+offset        from the block's start
+site
+chain         the functions that were inlined here; see tracer/lib/inlined.h
+line          the site that stands for its source line alone
+pushes
+writer
+begins, ends  each with a bit for each span
+"""
 
 
 class Decoded(NamedTuple):

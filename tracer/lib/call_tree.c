@@ -261,32 +261,12 @@ void track_relink(CallTree *tree, Track *self)
         sites_restore(tree, self, 0);
 }
 
-HOT bool slice_events(const Track *self, int64_t end, Staged *out)
-{
-    uint32_t root = self->stack->node, node = self->top->node;
-    if (node == root || (end == self->slice_start && !self->called))
-        return false;
-    if (self->slice_start != self->logged_until)
-        staged_add(out, self->slice_start, (root - 1) << FLAG_BITS);
-    uint32_t flags = (self->called ? CALLED_FLAG : 0) | (self->state & ASLEEP ? ASLEEP_FLAG : 0);
-    staged_add(out, end, (node - 1) << FLAG_BITS | flags);
-    return true;
-}
-
 void track_slice_events(const Track *self, int64_t more, Staged *out)
 {
-    slice_events(self, self->last + self->offset + more, out);
+    slice_events(self, self->top->node, self->last + self->offset + more, out);
 }
 
 void track_log_slice(CallTree *tree, Track *self)
 {
-    int64_t end = self->last + self->offset;
-    if (slice_events(self, end, &tree->log.staged)) {
-        self->logged_until = end;
-        tree->log.earliest = LESSER(tree->log.earliest, self->slice_start);
-        if (unlikely(tree->log.staged.count >= tree->log.block_events))
-            log_seal(&tree->log);
-    }
-    self->slice_start = end;
-    self->called = false;
+    track_log_node(tree, self, self->top->node, self->last);
 }

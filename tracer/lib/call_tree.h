@@ -158,6 +158,32 @@ HOT ptrdiff_t track_depth(const Track *track)
     return track->top - track->stack;
 }
 
+HOT bool slice_events(const Track *track, uint32_t node, int64_t end, Staged *out)
+{
+    uint32_t root = track->stack->node;
+    if (node == root || (end == track->slice_start && !track->called))
+        return false;
+    if (track->slice_start != track->logged_until)
+        staged_add(out, track->slice_start, (root - 1) << FLAG_BITS);
+    uint32_t flags = (track->called ? CALLED_FLAG : 0) | (track->state & ASLEEP ? ASLEEP_FLAG : 0);
+    staged_add(out, end, (node - 1) << FLAG_BITS | flags);
+    return true;
+}
+
+/* Ends the slice in progress, in which `node` has run until `now`. */
+HOT void track_log_node(CallTree *tree, Track *track, uint32_t node, int64_t now)
+{
+    int64_t end = now + track->offset;
+    if (slice_events(track, node, end, &tree->log.staged)) {
+        track->logged_until = end;
+        tree->log.earliest = LESSER(tree->log.earliest, track->slice_start);
+        if (unlikely(tree->log.staged.count >= tree->log.block_events))
+            log_seal(&tree->log);
+    }
+    track->slice_start = end;
+    track->called = false;
+}
+
 HOT void track_end_slice(CallTree *tree, Track *track)
 {
     if (unlikely(tree->log.capacity))

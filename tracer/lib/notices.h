@@ -21,7 +21,8 @@
     X(FRAMES_UNWOUND, "frames_unwound") \
     X(UNMATCHED_INTERRUPT_ENDS, "unmatched_interrupt_ends") \
     X(INTERRUPTS_ABANDONED, "interrupts_abandoned") \
-    X(UNEXPLAINED_JUMPS, "unexplained_jumps")
+    X(UNEXPLAINED_JUMPS, "unexplained_jumps") \
+    X(STACK_UNSEEN, "stack_unseen")
 
 #define NOTICE_NUMBER(number, key) number,
 enum { EACH_NOTICE(NOTICE_NUMBER) OWN_NOTICES };

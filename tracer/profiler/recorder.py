@@ -81,22 +81,39 @@ class Recorder(engine.Recorder):
             self._numbers[location] = number
         return number
 
-    def site_number(self, site: Site | int, calls: Sequence[tuple[int, int]] = ()) -> int:
-        """`calls` has the numbers of the line and the function of each inlined call to there."""
+    def site_number(self, site: Site | int) -> int:
         if not isinstance(site, Site):
             if not hasattr(site, "__index__"):
                 raise TypeError(f"a site is a line number or a Site, not {type(site).__name__}")
             site = Site(index(site))
         if (known := self._numbers.get(site)) is not None:
             return known
-        if (
-            number := self.add_site(_json(site, *((None, calls) if calls else ())))
-        ) != _SITE_TABLE_FULL:
+        if (number := self.add_site(_json(site))) != _SITE_TABLE_FULL:
             self._sites_since = self._sites_since or time.time()
             if site.line is not None:
                 self._site_files.add(site.file)
             self._numbers[site] = number
         return number
+
+    def instruction_site(
+        self,
+        address: int,
+        bank: int | None,
+        text: str,
+        line: tuple[str, int] | None = None,
+        calls: Sequence[tuple[int, int]] = (),
+    ) -> int:
+        """Does what `site_number` does, with no Site, as there may be a million.
+
+        `calls` has the numbers of the line and the function of each inlined call to there.
+        """
+        place, more = "null,null", f",null,{_encode(calls)}" if calls else ""
+        if line:
+            place = f"{line[1]},{_quoted(line[0])}"
+            self._sites_since = self._sites_since or time.time()
+            self._site_files.add(line[0])
+        record = f"[{place},{address},{'null' if bank is None else bank},{_quoted(text)}{more}]"
+        return self.add_site(utf8(record))
 
     def inlined_number(self, location: FrameLocation) -> int:
         """Does what `number` does, for the copies of a function that are inlined."""
@@ -248,3 +265,4 @@ def _json(record: FrameLocation | Site, *more: object) -> bytes:
 
 
 _encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
+_quoted = json.encoder.encode_basestring

@@ -35,6 +35,8 @@ class Code:
         if self._architecture.delay_slots and (address | size) & 3:
             raise ValueError(f"MIPS16 and microMIPS cannot be followed, as at {address:#x}")
         is_thumb = name == "cortex-m" or (name == "arm" and self._is_thumb(block, code))
+        if is_thumb and block.last_size > (4 if code[1 - block.last_size] >= 0xE8 else 2):
+            size -= 2  # QEMU 7.2 has read ahead, into an instruction that runs over a page's end.
         return address | is_thumb, size
 
     def _is_cut_short(self, block: Translated) -> bool:
@@ -49,7 +51,7 @@ class Code:
         """A plugin is not told, but few blocks can be read in both ways."""
         if block.size != 4 * block.count or block.address & 2:
             return True
-        if min(code[1::4]) < 0xE8:
+        if not block.text and min(code[1::4]) < 0xE8:
             return False
         theirs = self._shared.text(block.text).split() if block.text else []
         arm, thumb = (

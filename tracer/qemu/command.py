@@ -10,7 +10,8 @@ from importlib.util import find_spec
 from itertools import pairwise
 from typing import NamedTuple
 
-from tracer.qemu.handlers import Handler, find_handlers
+from tracer.qemu.handlers import Handler, trap_handlers, vectors
+from tracer.symbols import Symbols
 
 
 class Target(NamedTuple):
@@ -56,23 +57,27 @@ class QemuCommand:
         if not shutil.which(words[0]):
             raise ValueError(f"{words[0]} is not installed, or is not a program")
         self.target, self.is_system = _TARGETS[named[2]], named[1] == "system-"
-        if self.is_system and named[2] not in ("arm", "riscv32", "riscv64"):
-            raise ValueError(
-                f"{self.name} cannot be followed: a machine must be Cortex-M or RISC-V"
-            )
+        if self.is_system and self.target.architecture.startswith("x86"):
+            raise ValueError(f"{self.name} cannot be followed, as it does not show the CPU's mode")
         files = _loaded_files(words) if self.is_system else words[1:]
-        self.program = next(filter(_is_elf, files), None)
+        self.program = next(filter(_elf_header, files), None)
         """The ELF file that gives the symbols."""
-        self.handlers: dict[int, Handler] = {}
-        if self.is_system:
-            if not self.program:
-                raise ValueError("a machine needs an ELF file, by -kernel, -bios or -device loader")
-            if named[2] == "arm":
-                self.target = self.target._replace(architecture="cortex-m")
-            self.handlers = find_handlers(self.program, named[2] == "arm")
+        self.handlers: dict[int, Handler] | None = None
+        """A machine has None if its interrupts cannot be followed."""
+        if self.is_system and self.program and named[2] == "aarch64" and _is_32_bit(self.program):
+            self.target = _TARGETS["arm"]
         usage = subprocess.run([words[0], "-h"], capture_output=True, stdin=subprocess.DEVNULL)
         if b"-plugin" not in usage.stdout:
             raise ValueError(f"{words[0]} was built without plugins; use one that has -plugin")
+
+    def find_handlers(self, symbols: Symbols) -> None:
+        architecture = self.target.architecture
+        if self.is_system and architecture.startswith("riscv"):
+            self.handlers = trap_handlers(self.program, symbols) if self.program else {}
+        elif self.is_system and architecture == "arm" and self.program:
+            self.handlers = vectors(self.program, symbols) or None
+            if self.handlers:
+                self.target = self.target._replace(architecture="cortex-m")
 
     def with_plugin(self, descriptor: int) -> list[str]:
         option = f"file={self._plugin.replace(',', ',,')},fd={descriptor}"
@@ -85,8 +90,14 @@ def _loaded_files(words: Sequence[str]) -> list[str]:
     return files + re.findall(r"(?m)^loader,.*\bfile=([^,\n]+)", "\n".join(words))
 
 
-def _is_elf(path: str) -> bool:
+def _is_32_bit(path: str) -> bool:
+    return _elf_header(path).endswith(b"\1")
+
+
+def _elf_header(path: str) -> bytes:
+    """Returns its first five bytes, or none if it is no ELF file."""
     if not os.path.isfile(path) or not os.access(path, os.R_OK):
-        return False
+        return b""
     with open(path, "rb") as file:
-        return file.read(4) == b"\x7fELF"
+        start = file.read(5)
+    return start if start.startswith(b"\x7fELF") else b""

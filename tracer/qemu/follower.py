@@ -10,11 +10,11 @@ from tracer.architectures import find_architecture
 from tracer.profiler import Profiler
 from tracer.qemu.code import Code
 from tracer.qemu.images import Images
-from tracer.qemu.shared import Shared
+from tracer.qemu.shared import Ring, Shared
 
-_DRAINED, _NEW_BLOCK, _DIVERTED, _SIGRETURN = range(4)
-UNSURE, COUNTED, EXPLAINED = 1, 4, 8
-"""These are the numbers of tracer/engine/binding/guest/rings.c."""
+_DRAINED, _NEW_BLOCK, _DIVERTED, _MARKED = range(4)
+UNSURE, COUNTED, EXPLAINED = 1, 32, 64
+"""These are the numbers of tracer/engine/binding/qemu."""
 
 
 class Place(NamedTuple):
@@ -30,8 +30,12 @@ class Place(NamedTuple):
 class Thread:
     """What a ring is of: a thread of a program, or a machine's CPU."""
 
-    def __init__(self, index: int, name: str) -> None:
-        self.index, self.name, self.place = index, name, Place()
+    def __init__(self, name: str) -> None:
+        self.name, self.place = name, Place()
+        self.task = name
+        """The task that it runs."""
+        self.spans = b""
+        """How far each span had come when another thread took its turn."""
 
 
 class Follower(AttachedCpu):
@@ -46,6 +50,7 @@ class Follower(AttachedCpu):
         self._numbers: defaultdict[int, list[int]] = defaultdict(list)
         """The blocks at each address."""
         self._handlers: set[int] = set()
+        self._thread: Thread | None = None
         super().__init__(
             profiler, self._count_executed, architecture=architecture, symbols=images, **options
         )
@@ -53,18 +58,21 @@ class Follower(AttachedCpu):
         self._describer.counts_blocks = True
         self._open_rings(shared.fields)
 
-    def follow(self, thread: Thread, end: int, is_last: bool) -> None:
+    def new_thread(self, ring: Ring) -> Thread:
+        raise NotImplementedError
+
+    def follow(self, thread: Thread, index: int, end: int, is_last: bool) -> None:
         """Follows a ring up to the word `end`. Unless that `is_last`, it may leave some words."""
         self._turn_to(thread)
         while True:
-            reason, place, number, sp = self._follow_ring(thread.index, end, is_last, thread.place)
+            reason, place, number, sp = self._follow_ring(index, end, is_last, thread.place)
             thread.place = Place(*place)
             if reason == _DRAINED:
                 return
             if reason == _NEW_BLOCK:
                 self._learn(number)
-            elif reason == _SIGRETURN:
-                self._return_from_signal(thread)
+            elif reason == _MARKED:
+                self._take_mark(thread, number)
             else:
                 self._explain(thread, self._shared.fields.translated[number].address, sp)
 
@@ -75,13 +83,23 @@ class Follower(AttachedCpu):
 
     def _turn_to(self, thread: Thread) -> None:
         """The thread's events come next."""
+        if thread is not self._thread:
+            spans = self._swap_spans(thread.spans)
+            if self._thread:
+                self._thread.spans = spans
+            self._thread = thread
+            self._switch_core(*self._task_named(thread.task))
+
+    def now(self) -> int | None:
+        """Unlike the profiler's clock, this does not add up the runs of all blocks."""
+        return self._executed
 
     def _explain(self, thread: Thread, address: int, sp: int | None) -> None:
         """The guest is at `address`, and this must set a place that is EXPLAINED."""
         raise NotImplementedError
 
-    def _return_from_signal(self, thread: Thread) -> None:
-        """Only a program has signals."""
+    def _take_mark(self, thread: Thread, number: int) -> None:
+        """Only a program has marks, for its signals and its children."""
 
     def _count_last(self, thread: Thread) -> Place:
         """Returns a place from which the last block's ending can be followed later."""
@@ -91,16 +109,15 @@ class Follower(AttachedCpu):
         thread.place = place._replace(flags=place.flags | COUNTED)
         return thread.place
 
-    def _go_on(self, thread: Thread, sp: int | None) -> None:
+    def _go_on(self, thread: Thread) -> None:
         """The last block's own ending has led to the next."""
-        last, flags, presumed = thread.place
-        thread.place = Place(last, flags | EXPLAINED, presumed if sp is None else sp)
+        thread.place = thread.place._replace(flags=thread.place.flags | EXPLAINED | UNSURE)
 
     def _go_to(self, thread: Thread, address: int, sp: int | None) -> None:
         """The guest goes on at `address`, by no instruction."""
         sp = thread.place.sp if sp is None else sp
         self._land(address, sp, self.now())
-        thread.place = Place(0, EXPLAINED, sp)
+        thread.place = Place(0, EXPLAINED | UNSURE, sp)
 
     def _add_handler(self, address: int) -> None:
         """From now on, `_explain` hears of each arrival there that is not by a direct branch."""

@@ -2,10 +2,8 @@
 
 import re
 import struct
-from contextlib import suppress
 from typing import NamedTuple
 
-from formats import FormatError
 from tracer.architectures import find_architecture
 from tracer.symbols import Symbols
 
@@ -19,29 +17,30 @@ class Handler(NamedTuple):
     name: str
 
 
-def find_handlers(path: str, is_arm: bool) -> dict[int, Handler]:
-    """Returns them by address: a Cortex-M's vectors, or RISC-V's routines that hold an `mret`."""
+def trap_handlers(path: str, symbols: Symbols) -> dict[int, Handler]:
+    """Returns a RISC-V's routines that hold an `mret`, by address."""
+    ends = (
+        at + match.start() for at, data in _sections(path) for match in re.finditer(_MRET, data)
+    )
+    return {r.start: Handler(r.start, r.name) for r in filter(None, map(symbols.routine_at, ends))}
+
+
+def vectors(path: str, symbols: Symbols) -> dict[int, Handler]:
+    """Returns a Cortex-M's handlers by address. A file for another ARM has none."""
+    loaded = _sections(path)
+    return next(filter(None, (_vectors(data, loaded, symbols) for _, data in loaded)), {})
+
+
+def _sections(path: str) -> list[tuple[int, bytes]]:
     from elftools.common.exceptions import ELFError  # pyelftools is slow to import.
     from elftools.elf.elffile import ELFFile
 
-    symbols = Symbols({})
-    with suppress(FormatError):
-        symbols = Symbols.load(path)
     try:
         with open(path, "rb") as file:
             sections = ELFFile(file).iter_sections("SHT_PROGBITS")
-            loaded = sorted((s["sh_addr"], s.data()) for s in sections if s["sh_flags"] & 2)
+            return sorted((s["sh_addr"], s.data()) for s in sections if s["sh_flags"] & 2)
     except ELFError as error:
         raise ValueError(f"{path}: {error}") from error
-    if is_arm:
-        for _, data in loaded:
-            if found := _vectors(data, loaded, symbols):
-                return found
-        raise ValueError(
-            f"{path} has no vector table, and of ARM machines only Cortex-M is followed"
-        )
-    ends = (start + match.start() for start, data in loaded for match in re.finditer(_MRET, data))
-    return {r.start: Handler(r.start, r.name) for r in filter(None, map(symbols.routine_at, ends))}
 
 
 def _vectors(data: bytes, loaded: list[tuple[int, bytes]], symbols: Symbols) -> dict[int, Handler]:

@@ -4,12 +4,14 @@ import os
 import warnings
 from contextlib import suppress
 from functools import cache
+from pathlib import Path
 from typing import NamedTuple
 
 from formats import FormatError
-from tracer.symbols import InlinedCall, Routine, Symbols, moved
+from tracer.symbols import ManySymbols, Symbols, moved, names_of
 
 _EXECUTABLE = 1
+_DEBUG_FILES = Path("/usr/lib/debug/.build-id")
 _NONE = Symbols({})
 
 
@@ -17,9 +19,12 @@ class _Image(NamedTuple):
     symbols: Symbols
     code: range
     bank: int | None
+    file: str = ""
+    offset: int = 0
+    """It lies this far above where it was linked."""
 
 
-class Images(Symbols):
+class Images(ManySymbols):
     """What needs one file, as spans and coverage do, gets the program's own symbols.
 
     `given` are the user's, which serve the program in place of its own.
@@ -28,14 +33,11 @@ class Images(Symbols):
     def __init__(self, program: str | None, given: Symbols | None) -> None:
         self._program = program and os.path.realpath(program)
         self._load, self._segments = cache(_load), cache(_segments)
-        self._own = given or (self._load(self._program) if self._program else _NONE)
+        self._own = given or (self._load(self._program, True) if self._program else _NONE)
         vars(self).update(vars(self._own))
         self._placed: dict[tuple[str, int], _Image] = {}
         self._current = self._unplaced = _Image(self._own, range(0), None)
         """The image of the block that is being decoded."""
-
-    def __bool__(self) -> bool:
-        return True
 
     def place_program(self, start_of_code: int) -> None:
         """Without this, as on a bare machine, the program lies where it was linked."""
@@ -64,35 +66,49 @@ class Images(Symbols):
                 each.code.start < code.stop and code.start < each.code.stop
                 for each in self._placed.values()
             )
-            symbols = moved(self._own if path == self._program else self._load(path), offset)
+            symbols = moved(self._own if path == self._program else self._load(path, False), offset)
             bank = len(self._placed) if is_shared else None
-            self._placed[path, offset] = _Image(symbols, code, bank)
+            self._placed[path, offset] = _Image(symbols, code, bank, os.path.basename(path), offset)
         return self._placed[path, offset]
 
-    def _around(self, address: int, bank: int | None) -> Symbols:
-        for image in self._current, *self._placed.values():
-            if address in image.code and image.bank == bank:
-                return image.symbols
-        return self._unplaced.symbols
-
     def name_at(self, address: int, bank: int | None = None) -> str | None:
-        return self._around(address, bank).name_at(address)
+        """Code with no symbol is named by its file, and by the address that tools show for it."""
+        image = self._image_at(address, bank)
+        name = image.symbols.name_at(address)
+        return name if name or not image.file else f"{image.file}+{address - image.offset:#x}"
 
-    def routine_at(self, address: int, bank: int | None = None) -> Routine | None:
-        return self._around(address, bank).routine_at(address)
+    def _around(self, address: int, bank: int | None) -> Symbols:
+        return self._image_at(address, bank).symbols
 
-    def line_at(self, address: int, bank: int | None = None) -> tuple[str, int] | None:
-        return self._around(address, bank).line_at(address)
+    def _image_at(self, address: int, bank: int | None) -> _Image:
+        if address in self._current.code and bank in (None, self._current.bank):
+            return self._current
+        placed = self._placed.values()
+        return next((i for i in placed if address in i.code and i.bank == bank), self._unplaced)
 
-    def inlined_at(self, address: int) -> list[InlinedCall]:
-        return self._around(address, self._current.bank).inlined_at(address)
 
+def _load(path: str, is_program: bool) -> Symbols:
+    """A file that is gone, stripped or no ELF file has none.
 
-def _load(path: str) -> Symbols:
-    """A file that is gone, stripped or no ELF file has none."""
+    A library's separate debug file gives only names, as a libc's lines take seconds to read.
+    """
     with suppress(OSError, FormatError), warnings.catch_warnings(action="ignore"):
-        return Symbols.load(path)
+        if not (debug := _debug_file(path)):
+            return Symbols.load(path)
+        symbols = Symbols.load(path, debug)
+        return symbols if is_program else names_of(symbols)
     return Symbols({})
+
+
+def _debug_file(path: str) -> Path | None:
+    """Linux distributions install it under the file's build id."""
+    from tracer.symbols.elf import reading_elf  # pyelftools is slow to import.
+
+    with open(path, "rb") as file, reading_elf(file) as elf:
+        notes = (note for each in elf.iter_segments("PT_NOTE") for note in each.iter_notes())
+        build = next((note["n_desc"] for note in notes if note["n_type"] == "NT_GNU_BUILD_ID"), "")
+    found = _DEBUG_FILES / build[:2] / f"{build[2:]}.debug"
+    return found if found.is_file() else None
 
 
 def _segments(path: str) -> list[tuple[int, int, int]]:

@@ -1,10 +1,11 @@
 """A program in QEMU's user mode: its threads, its children and its signals."""
 
 from collections import defaultdict, deque
-from functools import cached_property
-from typing import NamedTuple
+from itertools import count
+from typing import Any, NamedTuple
 
-from tracer.qemu.follower import EXPLAINED, Follower, Place, Thread
+from tracer.qemu.follower import EXPLAINED, UNSURE, Follower, Place, Thread
+from tracer.qemu.shared import Ring
 
 _SIGNAL_FRAME = 128
 """To enter a handler, Linux moves the stack pointer by more than this."""
@@ -21,28 +22,46 @@ class _Interrupted(NamedTuple):
 class ProgramFollower(Follower):
     """A signal's handler is a call from the routine that it interrupts."""
 
-    _thread: Thread | None = None
-    _handler_count = 0
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        self._handler_count = 0
+        self._interrupted = defaultdict[Thread, deque[_Interrupted]](
+            lambda: deque(maxlen=_MOST_NESTED)
+        )
+        self._thread_numbers, self._process_numbers = count(2), count(2)
+        self._children: dict[int, Thread] = {}
+        """Those that have been forked and have not run yet, by the number of the fork."""
 
-    @cached_property
-    def _interrupted(self) -> defaultdict[Thread, deque[_Interrupted]]:
-        return defaultdict(lambda: deque(maxlen=_MOST_NESTED))
+    def new_thread(self, ring: Ring) -> Thread:
+        if ring.forked:
+            return self._children.pop(ring.forked, None) or self._new_child()
+        return Thread(f"Thread {next(self._thread_numbers)}" if ring.order else "Main")
+
+    def _new_child(self) -> Thread:
+        return Thread(f"Process {next(self._process_numbers)}")
 
     def _turn_to(self, thread: Thread) -> None:
-        if thread is not self._thread:
-            self._thread = thread
-            self.switch_task(thread.name, self.now())
-        if (count := self._shared.fields.handler_count) != self._handler_count:
-            self._handler_count = count
+        super()._turn_to(thread)
+        if (handlers := self._shared.fields.handler_count) != self._handler_count:
+            self._handler_count = handlers
             for address in filter(None, self._shared.fields.handlers):
                 self._add_handler(address)
+
+    def _take_mark(self, thread: Thread, number: int) -> None:
+        if not number:
+            self._return_from_signal(thread)
+            return
+        child = self._children[number] = self._new_child()
+        child.place = self._count_last(thread)
+        self._interrupted[child] = self._interrupted[thread].copy()
+        self._fork(*self._task_named(child.name))
 
     def _explain(self, thread: Thread, address: int, sp: int | None) -> None:
         place = thread.place
         is_handler = address in self._handlers
         has_moved = sp is None or abs(sp - place.sp) > _SIGNAL_FRAME
         if self._block_ending(place.last, address)[1] and not (is_handler and has_moved):
-            self._go_on(thread, sp)
+            self._go_on(thread)
             return
         place = self._count_last(thread)
         if not (is_handler and place.last):
@@ -55,7 +74,7 @@ class ProgramFollower(Follower):
         waiting.append(_Interrupted(place, depth))
         called_at = sp + self._architecture.pushed if sp < place.sp else _OWN_STACK
         self._call_from_host(address, called_at, None, True, self.now())
-        thread.place = Place(0, EXPLAINED, sp)
+        thread.place = Place(0, EXPLAINED | UNSURE, sp)
 
     def _return_from_signal(self, thread: Thread) -> None:
         place, waiting = self._count_last(thread), self._interrupted[thread]

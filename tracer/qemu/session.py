@@ -32,7 +32,6 @@ class Session:
         self._count_memory = count_memory
         self._follower: Follower | None = None
         self._threads: dict[int, Thread] = {}
-        self._named = {"Thread": 1, "Process": 1}
         self.problem: str | None = None
         """Why the profile lacks a part of the run."""
 
@@ -83,21 +82,14 @@ class Session:
         if end > start or (is_last and index in self._threads):
             follower = self._follower = self._follower or self._new_follower(shared, profiler)
             if index not in self._threads:
-                self._threads[index] = Thread(index, self._name(ring.order, ring.forked))
-            follower.follow(self._threads[index], end, is_last)
+                self._threads[index] = follower.new_thread(ring)
+            follower.follow(self._threads[index], index, end, is_last)
             if is_last:
                 follower.end(self._threads.pop(index))
         taken: int = ring.tail - start
         if is_last and not has_ended:
             ring.state = RING_FREE
         return taken
-
-    def _name(self, order: int, forked: bool) -> str:
-        if not order:
-            return "Main"
-        kind = "Process" if forked else "Thread"
-        self._named[kind] += 1
-        return f"{kind} {self._named[kind]}"
 
     def _new_follower(self, shared: Shared, profiler: Profiler) -> Follower:
         self._images.place_program(shared.fields.start_code)

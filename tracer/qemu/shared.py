@@ -39,7 +39,7 @@ class Layout(ctypes.Structure):
         *_fields(c_int32 * 2, "sigaction sigreturn"),
         ("mapping", c_int32 * 3),
         *_fields(c_uint32, "closed version rings_used rings_opened translations stored"),
-        *_fields(c_uint32, "handler_count overflowed unused"),
+        *_fields(c_uint32, "handler_count overflowed forks"),
         ("start_code", c_uint64),
         ("reader_lock", c_uint64 * 16),
         ("handlers", c_uint64 * 1024),

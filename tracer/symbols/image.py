@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from copy import copy
 from functools import cached_property
 from typing import Any, Self
 
@@ -66,6 +67,19 @@ class Image:
         if bank is None and any(r.start == start and r.name != name for r in routines):
             return None
         return Routine(self._spelled(name), start - shift, end - shift)
+
+    def next_change(self, address: int, bank: int | None) -> int:
+        shift = self._extension(address)
+        changes = (table.next_change(address + shift) - shift for table in self._tables_for(bank))
+        return min(changes, default=address + 1)
+
+    def without_lines(self) -> Self:
+        other = copy(self)
+        other._lines = ()
+        return other
+
+    def has_lines(self) -> bool:
+        return bool(self._lines)
 
     def is_plain_label(self, address: int, bank: int | None) -> bool:
         return any(table.is_plain_label(address) for table in self._tables_for(bank))

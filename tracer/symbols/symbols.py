@@ -89,6 +89,10 @@ class Symbols:
             for call in calls
         ]
 
+    def _around(self, address: int, bank: int | None) -> "Symbols":
+        """Returns the symbols of the one program that holds `address`."""
+        return self
+
     def source_lines(self) -> Iterator[tuple[str, int, range, int | None]]:
         """Yields the file, line, addresses and bank of each stretch of code that has a line."""
         for start, end, line, bank, _ in self._image.all_spans():
@@ -115,6 +119,13 @@ def moved(symbols: Symbols, offset: int) -> Symbols:
     return other
 
 
+def names_of(symbols: Symbols) -> Symbols:
+    """Returns the same symbols, with no source lines."""
+    other = moved(symbols, 0)
+    other._image = symbols._image.without_lines()
+    return other
+
+
 def files_of(symbols: Symbols) -> tuple[SymbolFile, ...]:
     return tuple(SymbolFile(*each, symbols._offset) for each in symbols._files)
 
@@ -122,6 +133,19 @@ def files_of(symbols: Symbols) -> tuple[SymbolFile, ...]:
 def is_plain_label(symbols: Symbols, address: int, bank: int | None) -> bool:
     """Whether the routine at `address` is only presumed, from a file that marks no routines."""
     return symbols._image.is_plain_label(address - symbols._offset, bank)
+
+
+def next_change(symbols: Symbols, address: int, bank: int | None) -> int:
+    """Returns an address up to which `routine_at` gives the same as for this one."""
+    own = symbols._around(address, bank)
+    change = own._image.next_change(address - own._offset, bank) + own._offset
+    return min(change, (address | 0xFFF) + 1)  # Another program may begin on the next page.
+
+
+def with_lines(symbols: Symbols, address: int, bank: int | None) -> Symbols | None:
+    """Returns the symbols of the program that holds `address`, unless they have no lines."""
+    own = symbols._around(address, bank)
+    return own if own._image.has_lines() else None
 
 
 def is_banked(symbols: Symbols) -> bool:

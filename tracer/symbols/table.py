@@ -60,6 +60,12 @@ class Table:
         head = self.heads[index] if index >= 0 else None
         return head is not None and (head.address, head.kind, head.size) == (address, Kind.LABEL, 0)
 
+    def next_change(self, address: int) -> int:
+        """Returns an address up to which `routine_at` gives the same as for this one."""
+        index, routine = bisect_right(self._starts, address), self.routine_at(address)
+        start = self._starts[index] if index < len(self._starts) else address + 1
+        return min(start, routine.end) if routine else start
+
     def routine_at(self, address: int, sized: bool = False) -> Routine | None:
         """With `sized`, only a routine that is known by its size to hold `address`."""
         index = bisect_right(self._starts, address, hi=len(self.heads)) - 1

@@ -2,7 +2,8 @@
 
 It counts instructions, and needs Linux. QEMU's standard streams and exit status pass through, so
 without -o the table goes to standard error. The symbols are those of the program and its libraries,
-or those of -kernel. A whole machine must be a Cortex-M or a RISC-V, with one CPU.
+or those of -kernel. A whole machine has call trees if it is a Cortex-M, or a RISC-V that uses no
+MMU. Others have flat figures.
 """
 
 import gc
@@ -59,14 +60,16 @@ def run(args: Namespace) -> int:
         source_folders(inputs, args.source),
         Images(command.program, read_symbols(args)),
     )
+    command.find_handlers(images)
     planned = plan_recorded_outputs(args, inputs)
     outputs = [each.with_sources(folders).with_symbols(images) for each in planned]
     check_coverage(outputs, args, lambda: any(images.source_lines()))
     if args.span:  # A span that is wrong is refused before the guest has done anything.
         architecture = command.target.architecture
         GuestCpu(Profiler(), symbols=images, architecture=architecture, spans=args.span)
-    session = Session(command, images, bool(args.count), sites=not args.no_sites, spans=args.span)
     live = Companion.of(args, command.program or command.name)
+    sites = bool(outputs or live) and not args.no_sites  # The table shows none.
+    session = Session(command, images, bool(args.count), sites=sites, spans=args.span)
     recording = Recording(CycleClock(args.hz, unit="instructions"), outputs, live=live)
     failure = None
     gc.disable()  # All that is made for the guest's code lives to the end of the run.

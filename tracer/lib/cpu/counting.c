@@ -66,15 +66,31 @@ static void leave_node(FlowTracker *self, CodeBlock *block)
     *row = (NodeRuns){node, block->serial, block, (row->epoch == tree->epoch ? row->runs : 0) + runs, tree->epoch};
 }
 
-static void add_runs(FlowTracker *self, const CodeBlock *block, uint32_t instructions, int64_t runs)
+static void add_hits(FlowTracker *self, uint32_t number, int64_t hits)
 {
     CallTree *tree = self->cpu.tree;
-    for (uint32_t i = 0; i < instructions && block->owner >> 32 == tree->epoch; i++) {
-        SiteEntry *entry = &tree->sites.entries[block->instructions[i].entry];
-        entry->hits += runs;
-        entry->time += self->counts_time ? runs : 0;
-        tree->notices[SITES_FOLDED] += block->instructions[i].entry ? 0 : runs;
+    tree->sites.entries[number].hits += hits;
+    tree->sites.entries[number].time += self->counts_time ? hits : 0;
+    tree->notices[SITES_FOLDED] += number ? 0 : hits;
+}
+
+static void add_runs(FlowTracker *self, const CodeBlock *block, uint32_t instructions, int64_t runs)
+{
+    for (uint32_t i = 0; i < instructions && block->owner >> 32 == self->cpu.tree->epoch; i++)
+        add_hits(self, block->instructions[i].entry, runs);
+}
+
+void tracker_add_runs(FlowTracker *self, uint32_t node, uint32_t routine, const CodeBlock *block, int64_t runs)
+{
+    CallTree *tree = self->cpu.tree;
+    if (block->by_path)
+        share_out(tree, node, block, block->count, runs);
+    if (self->sites && block->owner == (tree->epoch << 32 | routine)) {
+        add_runs(self, block, block->count, runs);
+        return;
     }
+    for (const GuestInstruction *each = block->instructions; self->sites && each < block->instructions + block->count; each++)
+        add_hits(self, each->site == SITE_TABLE_FULL ? 0 : sites_child(tree, routine, each->site), runs);
 }
 
 bool tracker_own(FlowTracker *self, CodeBlock *block)

@@ -12,6 +12,8 @@ INTERNAL bool tracker_own(FlowTracker *, CodeBlock *);
 /* Counts a run of a block that is not listed for the open frame. Returns that frame's `run_key`. */
 INTERNAL uint64_t tracker_list(FlowTracker *, CodeBlock *);
 INTERNAL void tracker_count_part(FlowTracker *, CodeBlock *, uint32_t instructions);
+/* Adds runs that a block has had in a node whose sites are under `routine`. The node has had their time. */
+INTERNAL void tracker_add_runs(FlowTracker *, uint32_t node, uint32_t routine, const CodeBlock *, int64_t runs);
 /* Adds the runs of all blocks to the entries. */
 INTERNAL void tracker_count_sites(FlowTracker *);
 

@@ -64,6 +64,7 @@ static void close_stack(Cpu *self, Stack *stack, uint32_t keep)
         cpu_stamp(self, stack->track);
     keep_frames(self, stack, keep);
     stack->in_use = false;
+    stack->over = NULL;
     stack->sp = NO_SP;
 }
 
@@ -383,6 +384,41 @@ void cpu_switch_task(Cpu *self, Stack *task)
     self->contexts[0] = task;
     self->stack = self->contexts[self->interrupts];
     cpu_running(self);
+}
+
+void cpu_switch_core(Cpu *self, Stack *task)
+{
+    leave(self);
+    for (; self->interrupts; self->interrupts--)
+        self->contexts[self->interrupts - 1]->over = self->contexts[self->interrupts];
+    for (self->stack = self->contexts[0] = task; task->over; task = self->stack) {
+        self->stack = self->contexts[++self->interrupts] = task->over;
+        task->over = NULL;
+    }
+    cpu_running(self);
+}
+
+void cpu_fork(Cpu *self, Stack *child)
+{
+    Stack *parent = cpu_running(self);
+    Track *track = child->track;
+    cpu_switch_core(self, child);
+    for (uint32_t row = child->depth; row < parent->depth; row++) {
+        uint32_t own = track->top->node, chain = parent->track->stack[row + 1].chain, site = sites_number(parent->track, row);
+        if (site != NO_SITE)
+            sites_at_slow(self->tree, track, row, site, false);
+        track->top->node = inlined_node(self->tree, own, chain);
+        GuestFrame *frame = open_row(self, child, row, parent->frames[row].routine.location, false);
+        track->stack[row].node = own;
+        if (!frame)
+            break;
+        *frame = parent->frames[row];
+        track->top->chain = chain;
+    }
+    child->sp = parent->sp;
+    child->base = parent->base;
+    child->home = parent->home;
+    cpu_switch_core(self, parent);
 }
 
 void cpu_close_all(Cpu *self, bool for_good)

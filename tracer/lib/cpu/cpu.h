@@ -53,6 +53,10 @@ INTERNAL void cpu_interrupt(Cpu *, Stack *handler, Routine, int64_t sp);
 INTERNAL void cpu_end_interrupt(Cpu *);
 INTERNAL void cpu_halt(Cpu *, uint32_t location);
 INTERNAL void cpu_switch_task(Cpu *, Stack *);
+/* Goes on with the task of another core. The handlers that are open on each core stay with its task. */
+INTERNAL void cpu_switch_core(Cpu *, Stack *);
+/* Gives a new task the frames of the running one, and counts no call. */
+INTERNAL void cpu_fork(Cpu *, Stack *child);
 /* Unless it is for good, each task keeps its first frame, and the main one runs on. */
 INTERNAL void cpu_close_all(Cpu *, bool for_good);
 

@@ -39,6 +39,17 @@ bool stack_grow(Stack *self)
     return true;
 }
 
+void stack_move(Stack *self, int64_t moved)
+{
+    self->sp += moved;
+    self->base += moved;
+    self->home += moved;
+    for (GuestFrame *frame = self->frames + 1; frame < self->frames + self->depth; frame++) {
+        frame->sp += frame->sp == OWN_STACK ? 0 : moved;
+        frame->bottom = GREATER(frame[-1].bottom, frame->sp);
+    }
+}
+
 static bool popped(const GuestFrame *frame, int64_t sp)
 {
     return frame->sp != NO_SP && (frame->sp < sp || (frame->sp == sp && !frame->linked));

@@ -47,12 +47,15 @@ typedef struct Stack {
     bool switched;      /* The task changed while this handler ran. */
     bool own_stack;     /* This handler was seen far from the stack that it interrupted. */
     Table links;        /* It tells where each routine last stood in a chain of tail jumps. */
+    struct Stack *over; /* While another core is followed, this handler has interrupted it. */
     struct Stack *next; /* The CPU's stacks form a list, oldest first. */
 } Stack;
 
 INTERNAL Stack *stack_new(Track *, Routine outermost);
 INTERNAL void stack_free(Stack *);
 INTERNAL bool stack_grow(Stack *);
+/* The stack turns out to lie higher than was presumed, by `moved`. */
+INTERNAL void stack_move(Stack *, int64_t moved);
 
 /* Returns how many frames are still open when code at `address` runs with `sp`. */
 INTERNAL uint32_t stack_search_live_depth(const Stack *, int64_t sp, uint64_t address);

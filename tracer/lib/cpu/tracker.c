@@ -365,18 +365,6 @@ HOT bool take_plain_turn(FlowTracker *self, Trail *trail, const Turn *turn)
     return true;
 }
 
-/* Returns whether a turn is a jump that changes no frame, as in a `switch` or in code with no symbols. */
-HOT bool is_idle_turn(const FlowTracker *self, const Turn *turn)
-{
-    const CodeBlock *ended = turn->block[-1], *block = *turn->block;
-    if (ended->flow != JUMP || block->at_entry)
-        return false;
-    const GuestFrame *top = stack_top(self->cpu.stack);
-    bool is_led = ended->target == NOWHERE ? !is_inside(ended, block->address) : ended->target == block->address;
-    return is_led && top->sp > turn->sp && top->return_to != block->address && !self->cpu.interrupts
-           && (holds(&top->routine, block->address) || !block->to->function.end) && !is_entry(block->to);
-}
-
 int tracker_replay(FlowTracker *self, Trail *trail)
 {
     CodeBlock **last = LOAD_ACQUIRE(&trail->end) - 1;
@@ -385,7 +373,7 @@ int tracker_replay(FlowTracker *self, Trail *trail)
     resume_block(self);
     for (Turn *turn = trail->next_turn; turn != turns_end && turn->block <= last; trail->next_turn = ++turn) {
         self->inner_sp = turn->inner_sp;
-        if (likely(plain && ((self->infers_sp && is_idle_turn(self, turn)) || take_plain_turn(self, trail, turn))))
+        if (likely(plain && take_plain_turn(self, trail, turn)))
             continue;
         run_up_to(self, trail, turn->block - 1);
         int need = arrive(self, *turn->block, turn->sp);

@@ -93,7 +93,6 @@ typedef struct {
     bool sites;
     bool by_path;       /* Some block has been, while `executed` was the time. */
     bool counts_memory;
-    bool infers_sp;  /* The stack pointer is not read from the guest, so no stack has a peak. */
     bool is_counted; /* Only the ending of the pending block is still to be followed. */
     uint32_t memory_counters[2], block_serial;
     Trie runs_by_node;  /* See counting.c. */

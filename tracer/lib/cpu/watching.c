@@ -95,10 +95,6 @@ void tracker_take_sp_slow(FlowTracker *self, int64_t sp, int writer)
 {
     Stack *stack = self->cpu.stack;
     int64_t mask = self->cpu.sp_mask;
-    if (self->infers_sp) {
-        stack->base = -ALWAYS / 2; /* No block comes near such a peak. */
-        return;
-    }
     if (stack->sp == NO_SP) {
         stack->base = stack->home = stack->sp = sp;
         return;

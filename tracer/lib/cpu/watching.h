@@ -34,6 +34,6 @@ HOT void tracker_take_sp(FlowTracker *self, int64_t sp)
 
 HOT void tracker_end_at(FlowTracker *self, const CodeBlock *block, uint32_t instructions, int64_t sp)
 {
-    if (unlikely(block->first_write < instructions) && !self->infers_sp)
+    if (unlikely(block->first_write < instructions))
         tracker_end_at_slow(self, block, instructions, sp);
 }

@@ -35,6 +35,7 @@ size_t qemu_plugin_tb_n_insns(const Translation *);
 uint64_t qemu_plugin_tb_vaddr(const Translation *);
 Instruction *qemu_plugin_tb_get_insn(const Translation *, size_t index);
 size_t qemu_plugin_insn_size(const Instruction *);
+uint64_t qemu_plugin_insn_vaddr(const Instruction *);
 void *qemu_plugin_insn_haddr(const Instruction *);
 char *qemu_plugin_insn_disas(const Instruction *);
 bool qemu_plugin_mem_is_store(uint32_t access);

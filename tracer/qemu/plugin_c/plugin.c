@@ -16,6 +16,12 @@
 #define STORE(place, value) __atomic_store_n(&(place), value, __ATOMIC_RELEASE)
 #define ADD(place, value) __atomic_fetch_add(&(place), value, __ATOMIC_ACQ_REL)
 
+#ifdef __x86_64__
+#define PREFETCH_TO_WRITE(address) __asm__("prefetchw %0" : : "m"(*(address)))
+#else
+#define PREFETCH_TO_WRITE(address) __builtin_prefetch(address, 1)
+#endif
+
 #define NEWEST_VERSION 5
 #define STRETCH (1 << 14) /* A writer makes sure of room for this many words at a time. */
 #define MOST_CPUS (1 << 20)
@@ -33,10 +39,12 @@ typedef struct {
 static Shared *shared;
 static Ring *rings[MOST_CPUS], unread;
 static bool has_forked, has_remapped;
+static uint32_t last_fork;
 static uintptr_t guest_base;
 static Mapping mappings[KEPT_MAPPINGS];
 static unsigned mapping_count;
 static __thread uint64_t new_action;
+static __thread unsigned calling_cpu;
 
 __attribute__((constructor)) static void choose_version(void)
 {
@@ -64,7 +72,9 @@ static inline void put(unsigned cpu, uint32_t word)
 {
     Ring *ring = rings[cpu % MOST_CPUS];
     uint64_t head = ring->head;
-    ring->words[head++ % RING_WORDS] = word;
+    uint32_t *place = &ring->words[head++ % RING_WORDS];
+    PREFETCH_TO_WRITE((const char *)((uintptr_t)place + 2048)); /* The reader's cache has that line. */
+    *place = word;
     STORE(ring->head, head);
     if (__builtin_expect(!(head % STRETCH), 0))
         wait_for_room(ring);
@@ -86,7 +96,7 @@ static void on_access(unsigned cpu, uint32_t access, uint64_t address, void *ind
 }
 
 /* It waits while the reader has yet to free the ring of a thread or a process that has ended. */
-static Ring *claim_ring(bool forked)
+static Ring *claim_ring(uint32_t forked)
 {
     for (int tries = 0; tries < 5000 && !LOAD(shared->overflowed) && is_read(); tries++, usleep(1000)) {
         for (uint32_t i = 0; i < MOST_RINGS; i++) {
@@ -109,7 +119,7 @@ static Ring *claim_ring(bool forked)
 
 static void on_cpu_start(PluginId id, unsigned cpu)
 {
-    rings[cpu % MOST_CPUS] = claim_ring(false);
+    rings[cpu % MOST_CPUS] = claim_ring(0);
 }
 
 static void on_cpu_end(PluginId id, unsigned cpu)
@@ -175,11 +185,20 @@ static void find_file(Translated *block, const Instruction *first)
         shared->start_code = qemu_plugin_start_code();
 }
 
+/* Near a page's end, QEMU 7.2 adds to an instruction the bytes that it has read ahead. code.py mends the last. */
+static uint32_t size_of(const Translation *translation, uint32_t index, uint32_t count)
+{
+    const Instruction *own = qemu_plugin_tb_get_insn(translation, index);
+    uint64_t size = qemu_plugin_insn_size(own);
+    uint64_t gap = index + 1 < count ? qemu_plugin_insn_vaddr(qemu_plugin_tb_get_insn(translation, index + 1)) - qemu_plugin_insn_vaddr(own) : size;
+    return (uint32_t)(gap < size ? gap : size);
+}
+
 static void on_translation(PluginId id, Translation *translation)
 {
     Translated block = {qemu_plugin_tb_vaddr(translation), .count = (uint32_t)qemu_plugin_tb_n_insns(translation), .anchor = NO_ANCHOR};
     for (uint32_t i = 0; i < block.count; i++)
-        block.size += (uint32_t)qemu_plugin_insn_size(qemu_plugin_tb_get_insn(translation, i));
+        block.size += size_of(translation, i, block.count);
     if (!block.size || LOAD(shared->closed) || !(block.code = reserve(block.size)))
         return;
     uint32_t number = ADD(shared->translations, 1) + 1;
@@ -192,12 +211,12 @@ static void on_translation(PluginId id, Translation *translation)
     for (uint32_t i = 0, place = block.code; i < block.count; i++, place += block.last_size) {
         Instruction *instruction = qemu_plugin_tb_get_insn(translation, i);
         uint8_t code[32] = {0};
-        size_t size = block.last_size = (uint32_t)qemu_plugin_insn_size(instruction);
+        size_t size = block.last_size = size_of(translation, i, block.count);
         const void *bytes = qemu_plugin_insn_data(instruction, shared->store + place, size);
         if (shared->version <= 2 && size)
             memcpy(shared->store + place, bytes, size);
         memcpy(code, shared->store + place, size < sizeof code ? size : sizeof code);
-        may_be_either &= code[1] >= 0xE8;
+        may_be_either &= code[1] >= 0xE8 || (i + 1 == block.count && code[3] >= 0xE8 && !((block.address + block.size) % 1024));
         if (is_anchor((int)shared->family, code, size, &distance))
             block.anchor = i;
         if (shared->counts_memory)
@@ -222,8 +241,9 @@ static void on_syscall(PluginId id, unsigned cpu, int64_t number, uint64_t first
                        uint64_t fourth, uint64_t fifth, uint64_t sixth, uint64_t seventh, uint64_t eighth)
 {
     new_action = second;
+    calling_cpu = cpu;
     if (number == shared->sigreturn[0] || number == shared->sigreturn[1])
-        put(cpu, SIGRETURN_WORD);
+        put(cpu, MARK_WORD);
 }
 
 /* The call has succeeded, so the guest's `struct sigaction` can be read. */
@@ -247,12 +267,19 @@ static void on_syscall_return(PluginId id, unsigned cpu, int64_t number, int64_t
 {
     if (has_forked) {
         has_forked = false;
-        rings[cpu % MOST_CPUS] = claim_ring(true);
+        rings[cpu % MOST_CPUS] = claim_ring(last_fork);
     }
     if (number == shared->mapping[0] || number == shared->mapping[1] || number == shared->mapping[2])
         STORE(has_remapped, true);
     if ((number == shared->sigaction[0] || number == shared->sigaction[1]) && !result && new_action)
         note_handler();
+}
+
+static void before_fork(void)
+{
+    last_fork = ADD(shared->forks, 1) + 1;
+    if (!shared->is_system && rings[calling_cpu % MOST_CPUS])
+        put(calling_cpu, last_fork << 2 | MARK_WORD);
 }
 
 static void in_child(void)
@@ -274,7 +301,7 @@ EXPORTED int qemu_plugin_install(PluginId id, const QemuInfo *info, int count, c
     shared->version = (uint32_t)info->version;
     if (info->version > NEWEST_VERSION)
         _exit(1); /* guestprof says why. */
-    pthread_atfork(NULL, NULL, in_child);
+    pthread_atfork(before_fork, NULL, in_child);
     qemu_plugin_register_vcpu_init_cb(id, on_cpu_start);
     qemu_plugin_register_vcpu_exit_cb(id, on_cpu_end);
     qemu_plugin_register_vcpu_tb_trans_cb(id, on_translation);

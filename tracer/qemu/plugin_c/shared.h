@@ -18,7 +18,7 @@ enum {
     BLOCK_WORD,  /* The translation of this number begins to run. */
     ANCHOR_WORD, /* These are bits 2 to 31 of the stack pointer before the running block's anchor. */
     ACCESS_WORD, /* Bit 2 is set for a write, and the rest are the instruction's index in the running block. */
-    SIGRETURN_WORD,
+    MARK_WORD,   /* With 0, a signal's handler returns. Otherwise the thread forks a child of this `forked`. */
 };
 
 enum { RING_FREE, RING_CLAIMED, RING_OPEN, RING_ENDED };
@@ -48,7 +48,7 @@ typedef struct {
     /* The plugin sets these. */
     uint32_t version, rings_used, rings_opened, translations, stored, handler_count;
     uint32_t overflowed; /* A thread has had no ring, or a block no room. */
-    uint32_t unused;
+    uint32_t forks;
     uint64_t start_code;
     uint64_t reader_lock[16]; /* The reader holds this robust mutex for as long as it lives. */
     uint64_t handlers[MOST_SIGNAL_HANDLERS];

@@ -10,6 +10,13 @@ static bool catch_up(GuestEvents *self)
     return (result || !settle) && guest_drain(self);
 }
 
+static void count_sites(GuestEvents *self)
+{
+    tracker_count_sites(&self->tracker);
+    if (self->reader)
+        rings_count_runs(self->reader, &self->tracker);
+}
+
 /* Parses an event's arguments. Returns false if that is all there is to do, with the event's `result`. */
 HOT bool start_event(GuestEvents *self, const char *name, const char *const *names, int required, int most,
                      PyObject *const *args, Py_ssize_t count, PyObject *keywords, PyObject **values,
@@ -212,7 +219,7 @@ EVENT(_close_all, 1, "for_good", "now")
     bool for_good = values[0] == Py_True;
     if (!moment_of(self, values[1], &moment))
         return guest_failed(self, true);
-    tracker_count_sites(&self->tracker);
+    count_sites(self);
     cpu_close_all(divert(self, moment, NOWHERE), for_good);
     self->tracker.last_sp = NO_SP;
     if (for_good)
@@ -248,7 +255,7 @@ static PyObject *guest_count_executed(GuestEvents *self, PyObject *unused)
     if (self->state == FOLLOWING && !catch_up(self))
         return NULL;
     if (self->state != UNSET)
-        tracker_count_sites(&self->tracker);
+        count_sites(self);
     return PyLong_FromLongLong(self->tracker.executed);
 }
 
@@ -302,6 +309,11 @@ static PyObject *guest_position(GuestEvents *self, void *unused)
                          PyBool_FromLong(tracker->handled_until == tracker->executed));
 }
 
+static PyObject *guest_executed(GuestEvents *self, void *unused)
+{
+    return PyLong_FromLongLong(self->tracker.executed);
+}
+
 static PyObject *guest_init_subclass(PyTypeObject *subclass, PyObject *unused)
 {
     return copy_methods(subclass, &GuestEventsType);
@@ -338,7 +350,7 @@ static void guest_dealloc(GuestEvents *self)
     guest_clear(self);
     tracker_close(&self->tracker);
     lib_free(self->hook);
-    lib_free(self->reader);
+    rings_free(self->reader);
     Py_TYPE(self)->tp_free(self);
 }
 
@@ -384,8 +396,12 @@ PyTypeObject GuestEventsType = {
         {"_follow_ring", METHOD(guest_follow_ring), METH_VARARGS},
         {"_count_block", METHOD(guest_count_block), METH_O},
         {"_block_ending", METHOD(guest_block_ending), METH_VARARGS},
+        {"_flatten", METHOD(guest_flatten), METH_O},
+        {"_switch_core", METHOD(guest_switch_core), METH_VARARGS},
+        {"_fork", METHOD(guest_fork), METH_VARARGS},
+        {"_swap_spans", METHOD(guest_swap_spans), METH_VARARGS},
         {"__init_subclass__", METHOD(guest_init_subclass), METH_NOARGS | METH_CLASS},
         {0},
     },
-    .tp_getset = (PyGetSetDef[]){{"_position", (getter)guest_position}, {0}},
+    .tp_getset = (PyGetSetDef[]){{"_position", (getter)guest_position}, {"_executed", (getter)guest_executed}, {0}},
 };

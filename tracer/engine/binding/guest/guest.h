@@ -71,7 +71,7 @@ int block_hook_traverse(BlockHook *, visitproc, void *);
 void block_hook_forget(BlockHook *);
 void block_hook_clear(BlockHook *);
 
-/* These are in rings.c. */
+/* These are in binding/qemu. */
 
 PyObject *hold_rings(PyObject *module, PyObject *address);
 PyObject *guest_open_rings(GuestEvents *, PyObject *memory);
@@ -80,6 +80,13 @@ PyObject *guest_mark_handler(GuestEvents *, PyObject *number);
 PyObject *guest_follow_ring(GuestEvents *, PyObject *args);
 PyObject *guest_count_block(GuestEvents *, PyObject *number);
 PyObject *guest_block_ending(GuestEvents *, PyObject *args);
+PyObject *guest_flatten(GuestEvents *, PyObject *location);
+PyObject *guest_switch_core(GuestEvents *, PyObject *args);
+PyObject *guest_fork(GuestEvents *, PyObject *args);
+PyObject *guest_swap_spans(GuestEvents *, PyObject *args);
+/* Adds the runs of blocks that the reader has counted by itself to the sites and the nodes. */
+void rings_count_runs(RingReader *, FlowTracker *);
+void rings_free(RingReader *);
 
 HOT bool address_of(PyObject *object, uint64_t *address)
 {

@@ -1,0 +1,55 @@
+"""Random programs under QEMU, against `emulate`, which tests/adapters/generated.py holds to a hook.
+
+`python -m tests.qemu.generated FIRST COUNT` compares that many programs.
+"""
+
+import subprocess
+import sys
+import tempfile
+from collections import Counter
+from pathlib import Path
+
+import formats
+from tests.adapters.generated import build
+from tests.cli.driver import guestprof
+from tests.qemu.running import all_figures, command
+
+QEMUS = {"x86-64": "x86_64", "x86": "i386", "68000": "m68k"}
+
+
+def check(seed, folder):
+    """Returns the differences, or None for a program that runs too long."""
+    target, path, recipe = build(seed, folder)
+    if guestprof("emulate", path, "--cycles", "2000000", "-o", folder / "e.guestprof").status:
+        return None
+    qemu = "arm" if target.startswith(("arm", "thumb", "cortex")) else QEMUS.get(target, target)
+    # The program has no caller, so it crashes as it returns.
+    line = command(folder, qemu, path)
+    try:  # Linux lays a few of these bare programs out so that they never end.
+        subprocess.run(line[-2:], capture_output=True, cwd=folder, timeout=5)
+    except subprocess.TimeoutExpired:
+        return None
+    subprocess.run(line, capture_output=True, cwd=folder, timeout=120)
+    ours, theirs = (formats.load(folder / f"{name}.guestprof") for name in ("run", "e"))
+    if not theirs.notices.keys() <= {"run_failed"} or theirs.threads[0].total_time >= 2_000_000:
+        return None
+    got, expected = (all_figures(each.threads[0], under="run") for each in (ours, theirs))
+    if "stack_unseen" in ours.notices and got["peak"] <= expected["peak"]:
+        got["peak"] = expected["peak"]
+    keys = [key for key in got | expected if got.get(key) != expected.get(key)]
+    found = [f"{key}: expected {expected.get(key)}, got {got.get(key)}" for key in keys]
+    found += ours.notices.keys() - {"run_failed", "stack_unseen"}
+    return found and [recipe, *found]
+
+
+if __name__ == "__main__":
+    first, count = map(int, sys.argv[1:])
+    verdicts = Counter()
+    for seed in range(first, first + count):
+        with tempfile.TemporaryDirectory() as name:
+            found = check(seed, Path(name))
+        verdicts["too long" if found is None else "different" if found else "equal"] += 1
+        if found:
+            print(f"seed {seed}:", *found[:6], sep="\n  ", flush=True)
+    print(dict(verdicts))
+    sys.exit(bool(verdicts["different"]))

@@ -1,0 +1,88 @@
+/* What the reader of QEMU's rings knows of the guest's code, and of the paths that it has taken. */
+#pragma once
+#include "binding/guest/guest.h"
+#include "qemu/plugin_c/shared.h"
+
+/* A block that QEMU has translated. */
+typedef struct {
+    uint64_t address, falls_to, loops_to;
+    CodeBlock *block, *last_piece;
+    int64_t pushed, before_anchor;
+    uint8_t writer; /* This is of its last instruction that has one. */
+    bool writes_before_anchor, writes_after_anchor, has_anchor;
+    bool is_handler, has_run;
+    bool hides_low, is_noticed; /* Its stack pointer may go lower than anything shows, and a notice has that. */
+    bool is_jumped_to;          /* A shortcut takes it to be no routine's entry. */
+} Known;
+
+/* These are the bits of a place's `flags`, as in tracer/qemu/follower.py. */
+enum {
+    UNSURE = 1,     /* The stack pointer is to be sought in the words to come. */
+    ANCHORED = 2,   /* The last block has shown its anchor. */
+    GUESSED = 4,    /* It was sought in vain, and is presumed until the next anchor. */
+    ADRIFT = 8,     /* It has been presumed ever since this stack was first seen. */
+    RELOADED = 16,  /* It may have gone over to another stack while it was presumed. */
+    COUNTED = 32,   /* The last block has been counted, but its ending has not been followed. */
+    EXPLAINED = 64, /* Python has seen to how the next block was reached. */
+};
+
+/* Where a thread stands in its ring. */
+typedef struct {
+    unsigned last, flags;
+    long long sp; /* It is from after the last block. */
+} Place;
+
+typedef struct NodeShortcuts NodeShortcuts;
+
+typedef struct {
+    NodeShortcuts *by_node;
+    uint32_t nodes;
+    size_t slots;
+    uint64_t epoch;
+    uint64_t uncounted; /* This many words were taken since the runs were counted. */
+} Shortcuts;
+
+/* A search for an anchor, which goes on from `at` if it is asked for again. */
+typedef struct {
+    const Ring *ring;
+    uint32_t order, last;
+    uint64_t from, at;
+    int64_t pushed; /* The blocks before `last` push this much. */
+    bool is_rough;  /* One of them sets the stack pointer. */
+} Look;
+
+struct RingReader {
+    Shared *shared;
+    Look look;
+    Shortcuts shortcuts;
+    uint32_t elsewhere; /* Unless this is 0, no calls are followed, and code with no symbol has this location. */
+    uint32_t count;
+    Known known[]; /* These are by the number of the translation. The first and the last stand for no block. */
+};
+
+/* The innermost frame as it was before a step, from which the step's effect shows. */
+typedef struct {
+    const Stack *stack;
+    GuestFrame top;
+    uint32_t depth, node;
+} Before;
+
+HOT Before before_step(const FlowTracker *tracker)
+{
+    const Stack *stack = tracker->cpu.stack;
+    return (Before){stack, *stack_top(stack), stack->depth, stack->track->top->node};
+}
+
+/* Returns whether a block's own ending may lead to an address. */
+HOT bool leads_to(const CodeBlock *ended, uint64_t address)
+{
+    if (ended->flow >= JUMP && ended->flow <= RETURN && (ended->target == address || ended->target == NOWHERE))
+        return true;
+    return address == ended->next && (ended->flow == NEXT || ended->flow >= HALT || ended->conditional);
+}
+
+/* A Cortex-M's handler ends by a plain return, or by a jump through a register. */
+HOT bool may_end_handler(const Cpu *cpu, const CodeBlock *ended)
+{
+    return (ended->flow == RETURN || (ended->flow == JUMP && ended->target == NOWHERE)) && !stack_top(cpu->stack)->head;
+}
