@@ -18,8 +18,10 @@ QEMUS = {"x86-64": "x86_64", "x86": "i386", "68000": "m68k"}
 
 
 def check(seed, folder):
-    """Returns the differences, or None for a program that runs too long."""
+    """Returns the differences, or None for a program that cannot be compared."""
     target, path, recipe = build(seed, folder)
+    if ("riscv" in target and "-mno-relax" not in recipe) or "-mabicalls" in recipe:
+        return None  # Under QEMU nothing would set its gp.
     if guestprof("emulate", path, "--cycles", "2000000", "-o", folder / "e.guestprof").status:
         return None
     qemu = "arm" if target.startswith(("arm", "thumb", "cortex")) else QEMUS.get(target, target)
@@ -48,7 +50,7 @@ if __name__ == "__main__":
     for seed in range(first, first + count):
         with tempfile.TemporaryDirectory() as name:
             found = check(seed, Path(name))
-        verdicts["too long" if found is None else "different" if found else "equal"] += 1
+        verdicts["left out" if found is None else "different" if found else "equal"] += 1
         if found:
             print(f"seed {seed}:", *found[:6], sep="\n  ", flush=True)
     print(dict(verdicts))

@@ -1,11 +1,16 @@
 """Runs `guestprof qemu` as a user does."""
 
+import re
 import subprocess
 import sys
 from collections import Counter
+from operator import add
 
 import formats
 from tests.support import paths, tool
+
+_FILE = re.compile(r"[\w.]+\+(?=0x)")
+"""Only `qemu` names an address by its file too."""
 
 
 def command(folder, qemu, *words, options=()):
@@ -38,8 +43,14 @@ def all_figures(thread, under):
     found = {"peak": max(thread.extras.stack_bytes.values(), default=None)}
     for path, frame in paths(thread).items():
         if rest := f">{path}".partition(f">{under}>")[2]:
-            found[rest] = frame.calls, frame.self_time, frame.min_time, frame.max_time
+            found[_FILE.sub("", rest)] = (
+                frame.calls,
+                frame.self_time,
+                frame.min_time,
+                frame.max_time,
+            )
     for row in thread.sites:
-        key = row.location.method, row.site.address, row.site.line, row.callee and row.callee.method
-        found[key] = row[3:]
+        names = (_FILE.sub("", each.method) for each in (row.location, row.callee) if each)
+        key = *names, row.site.address, row.site.line
+        found[key] = tuple(map(add, found.get(key, (0, 0, 0)), row[3:]))
     return found

@@ -7,7 +7,8 @@ import pytest
 import formats
 from tests.guests import BARE, build, cortex_m
 from tests.qemu.running import calls, command, fib_calls, profile
-from tests.support import FIXTURES, paths
+from tests.support import FIXTURES, library, paths
+from tracer.cli import main
 
 QUIET = "-display", "none", "-monitor", "none", "-icount", "shift=0,sleep=off"
 MPS2 = "-M", "mps2-an385", *QUIET, "-semihosting", "-kernel"
@@ -38,6 +39,13 @@ def test_each_task_and_each_interrupt_of_a_cortex_m_has_its_tree(tmp_path):
     assert (found["Task 2"]["fib"], found["Task 2"]["mix"]) == (0, own["mix"])
     assert found["SysTick"]["systick"] == own["systick"] > 100
     assert found["PendSV"]["pick"] == own["pick"]
+    library("unicorn")
+    assert main(["emulate", str(firmware), "-o", f"{tmp_path}/e.guestprof"]) == 0
+    ours, theirs = (
+        [peak.bytes for peak in formats.stack_peaks(each)]
+        for each in (snapshot, formats.load(tmp_path / "e.guestprof"))
+    )
+    assert ours == theirs
     assert not snapshot.notices
 
 
@@ -58,6 +66,8 @@ def test_a_timer_interrupts_a_risc_v(target, tmp_path):
     found = by_thread(snapshot)
     assert found["on_timer"]["rearm"] == int(done.stdout, 16) > 50
     assert (found["Main"]["fib"], found["Main"]["rearm"]) == (fib_calls(20), 1)
+    hits = {row.site.instruction: row.hits for row in snapshot.threads[0].sites}
+    assert hits["wfi"] == hits["csrci mstatus, 8"] == 1
     assert max(path.count("fib") for path in paths(snapshot.threads[0])) == 20
 
 
@@ -77,10 +87,39 @@ def test_quitting_from_the_monitor_keeps_the_profile(tmp_path):
     assert calls(*formats.load(tmp_path / "run.guestprof").threads)["host"] == 2
 
 
-def test_the_profile_ends_where_an_mmu_is_set_up_and_qemu_runs_on(tmp_path):
-    source = (FIXTURES / "riscv_timer.c").read_text().replace('"wfi', '"csrw satp, tp')
-    words = *VIRT, riscv("riscv32", source)
-    snapshot, done = profile(tmp_path, "system-riscv32", *words, status=2)
-    assert "MMU" in done.stderr.splitlines()[-1]
-    assert int(done.stdout, 16) > 50
-    assert "MMU" in snapshot.notice_examples["run_failed"]
+def test_each_cpu_has_its_tree_and_takes_its_own_interrupts(tmp_path):
+    words = "-smp", "2", *VIRT, riscv("riscv64", "riscv_harts.c")
+    snapshot, done = profile(tmp_path, "system-riscv64", *words)
+    found = by_thread(snapshot)
+    assert (found["Main"]["fib"], found["CPU 1"]["fib"]) == (fib_calls(20), fib_calls(21))
+    assert found["on_timer"]["rearm"] == int(done.stdout, 16) > 50
+    depths = {each.name: max(p.count("fib") for p in paths(each)) for each in snapshot.threads}
+    assert (depths["Main"], depths["CPU 1"], snapshot.notices) == (20, 21, {})
+
+
+def test_under_an_mmu_the_figures_are_flat_and_none_is_lost(tmp_path):
+    source = (FIXTURES / "riscv_timer.c").read_text().replace("REG(0x2004004) = 0, rearm();", "")
+    source = source.replace("csrsi mstatus, 8", "nop").replace("wfi", "nop")
+    with_mmu = source.replace("fib(20);", 'fib(9); __asm__("csrw satp, tp"); fib(20);')
+    flat, tree = (
+        profile(tmp_path, "system-riscv32", *VIRT, riscv("riscv32", text))[0]
+        for text in (with_mmu, with_mmu.replace("satp", "mscratch"))
+    )
+    found = by_thread(flat)
+    assert (found["Main"]["fib"], found["Main, flat"]["fib"]) == (fib_calls(9), fib_calls(20))
+    assert set(paths(flat.threads[1])) == {"<outside>", "<outside>>run", "<outside>>fib"}
+    assert flat.notice_examples == {"calls_unfollowed": "the guest set up an MMU"}
+    ours, theirs = ({r.location: r.self_time for r in formats.hot_spots(s)} for s in (flat, tree))
+    assert ours == theirs
+
+
+def test_a_machine_whose_interrupts_are_not_followed_is_flat(tmp_path):
+    source = r"""__attribute__((noipa))
+        int fib(int n) { return n < 2 ? n : fib(n - 1) + fib(n - 2); }
+        void run(void) { fib(15); __asm__("movz x0, 0x8400, lsl 16\n movk x0, 8\n hvc 0"); }
+        __asm__(".global go\n go: mov x0, 0x41000000\n mov sp, x0\n b run");"""
+    kernel = build("aarch64", source, f"{BARE} -O1 -Wl,-e,go,-Ttext=0x40200000,-N")
+    words = "-M", "virt", "-cpu", "cortex-a53", "-nic", "none", *QUIET, "-kernel", kernel
+    snapshot, _ = profile(tmp_path, "system-aarch64", *words)
+    assert paths(snapshot.threads[0])["<outside>>fib"].calls == fib_calls(15)
+    assert max(snapshot.threads[0].depths) == 2

@@ -1,5 +1,6 @@
 """Programs under QEMU's user mode."""
 
+import importlib
 import os
 import re
 import signal
@@ -11,8 +12,8 @@ import pytest
 
 import formats
 from tests.guests import BARE, build, new_folder
-from tests.qemu.running import calls, command, fib_calls, profile
-from tests.support import FIXTURES, figures, library, paths, tool
+from tests.qemu.running import all_figures, calls, command, fib_calls, profile
+from tests.support import FIXTURES, PROJECT, figures, library, paths, require, tool
 from tracer.cli import main
 
 EXITS = {
@@ -26,6 +27,9 @@ EXITS = {
     "mips": ("mips", r"li $2, 4001\n li $4, 0\n syscall"),
     "68000": ("m68k", r"moveq #1, %d0\n moveq #0, %d1\n trap #0"),
 }
+LUA = "/usr/include/lua5.4"
+QUERY = """with recursive c(x) as (select 1 union all select x + 1 from c where x < 20000)
+    select count(distinct x * x % 9973) from c"""
 
 
 def counted(target):
@@ -61,6 +65,17 @@ def test_each_architecture_has_the_programs_own_counts_and_the_figures_of_emulat
     assert not snapshot.notices
 
 
+def test_qemu_10_gives_the_figures_of_qemu_7(tmp_path):
+    program = counted("aarch64")
+    old = profile(tmp_path, "aarch64", program)[0]
+    newer = PROJECT / ".oracles/qemu/bin/qemu-execve-aarch64"
+    require(newer.exists(), "QEMU 10 (.ci/oracles fetches it)")
+    assert main(["qemu", "-o", f"{tmp_path}/new.guestprof", "--", str(newer), str(program)]) == 0
+    new = formats.load(tmp_path / "new.guestprof")
+    assert all_figures(new.threads[0], "run") == all_figures(old.threads[0], "run")
+    assert calls(*new.threads)["fib"] == fib_calls(9)
+
+
 def test_every_line_equals_callgrinds_and_spans_and_coverage_are_written(tmp_path):
     program = build("x86-64", "lines.c", f"{BARE} -O1 -g -DROUNDS=10")
     options = "--span", "sort:crc32", "-o", tmp_path / "run.lcov"
@@ -79,6 +94,61 @@ def test_every_line_equals_callgrinds_and_spans_and_coverage_are_written(tmp_pat
     assert paths(snapshot.threads[0])["<outside>>_start>run>crc32>step"].inlined
     assert [span.count for span in snapshot.spans] == [10]
     assert "FNDA:10,crc32" in (tmp_path / "run.lcov").read_text()
+
+
+@pytest.mark.parametrize("seed", [2, 5, 6, 11, 12, 27, 32, 58])
+def test_a_generated_program_has_the_tree_the_sites_and_the_peak_of_emulate(seed, tmp_path):
+    library("unicorn")
+    assert importlib.import_module("tests.qemu.generated").check(seed, tmp_path) == []
+
+
+def test_shortcuts_change_no_figure_and_no_event_of_a_real_program(tmp_path):
+    """With counts of memory, every block goes through the tracker."""
+    script = "local function f(n) return n < 2 and n or f(n - 1) + f(n - 2) end"
+    script += " for i = 1, 50 do pcall(error, ('%d'):format(f(9))) end"
+    source = """#include <lauxlib.h>
+        #include <lualib.h>
+        long time(long *unused) { return 0; } /* Lua seeds its hashes with this. */
+        int main(int count, char **words)
+        {
+            lua_State *lua = luaL_newstate();
+            return luaL_openlibs(lua), luaL_dostring(lua, words[1]);
+        }"""
+    (tmp_path / "host.c").write_text(source)
+    require(os.path.isdir(LUA), "Lua's headers (Debian package liblua5.4-dev)")
+    flags = f"gcc -g -O1 -I{LUA} host.c -l:liblua5.4.a -lm -o host"
+    subprocess.run(flags.split(), cwd=tmp_path, check=True)
+    quick, slow = (
+        profile(tmp_path, "x86_64", "-seed", "1", tmp_path / "host", script, options=options)[0]
+        for options in ((), ("--count", "memory"))
+    )
+    assert calls(*quick.threads)["luaD_throw"] == 50
+    assert all_figures(quick.threads[0], "main") == all_figures(slow.threads[0], "main")
+    assert quick.threads[0].extras.line_times == slow.threads[0].extras.line_times
+    assert list(quick.timeline.slices()) == list(slow.timeline.slices())
+
+
+def test_the_hottest_functions_of_a_real_program_are_callgrinds(tmp_path):
+    program = tool("sqlite3", "sqlite3"), ":memory:", QUERY
+    snapshot = formats.fold_inlined(profile(tmp_path, "x86_64", *program)[0])
+    flags = "--tool=callgrind", "--skip-plt=no", f"--callgrind-out-file={tmp_path}/out"
+    subprocess.run([tool("valgrind", "valgrind"), "-q", *flags, *program], check=True)
+    listing = subprocess.check_output(["callgrind_annotate", tmp_path / "out"], text=True)
+    ours, theirs = Counter(), Counter()
+    for row in formats.hot_spots(snapshot):
+        ours[row.location.method] += row.self_time
+    for cost, name in re.findall(r"(?m)^ *([\d,]+) .*\?:(sqlite\w+)", listing):
+        theirs[name] += int(cost.replace(",", ""))
+    assert len(hottest := dict(theirs.most_common(10))) == 10
+    assert {name: ours[name] for name in hottest} == pytest.approx(hottest, rel=0.01)
+
+
+def test_a_peak_that_qemu_does_not_show_is_noticed(tmp_path):
+    source = """__attribute__((noipa))
+        void leaf(int n) { *(volatile char *)__builtin_alloca(n) = 1; }
+        void _start(void) { leaf(5000); __asm__("%s"); }"""
+    program = build("x86-64", source % EXITS["x86-64"][1], f"{BARE} -O1")
+    assert profile(tmp_path, "x86_64", program)[0].notice_examples == {"stack_unseen": "leaf"}
 
 
 def test_memory_counts_equal_those_of_emulate(tmp_path):
@@ -105,17 +175,21 @@ def test_a_jump_out_of_a_recursion_lands_at_its_own_level(how, tmp_path):
 
 
 def test_each_thread_has_a_tree_and_libraries_have_names(tmp_path):
-    options = "--span", "main:work"
+    options = "--span", "work:fib", "--span", "work:main"
     snapshot, _ = profile(tmp_path, "x86_64", linux(), "threads", options=options)
     found = {thread.name: calls(thread)["fib"] for thread in snapshot.threads}
     assert found == {"Main": 0, **{f"Thread {2 + i}": fib_calls(20 + i) for i in range(3)}}
     assert calls(snapshot.threads[0])["pthread_create"] == 3
+    first, never = snapshot.spans
+    assert (first.count, first.min, never.count) == (3, first.max, 0)
 
 
 def test_a_child_process_has_a_tree(tmp_path):
     snapshot, _ = profile(tmp_path, "x86_64", linux(), "fork")
     found = {thread.name: calls(thread)["fib"] for thread in snapshot.threads}
     assert found == {"Main": fib_calls(10), "Process 2": fib_calls(15)}
+    parent, child = (under("main", thread) for thread in snapshot.threads)
+    assert (parent["main"][0], child["main"][0], child["main>fib"][0]) == (1, 0, 1)
 
 
 def test_signals_that_come_at_any_block_leave_the_counts_true(tmp_path):
@@ -180,6 +254,7 @@ def test_qemu_runs_on_when_guestprof_is_killed(tmp_path):
     [
         ("", "give QEMU's command"),
         ("-- qemu-sparc program", "sparc code cannot be followed"),
+        ("-- ./qemu-system-x86_64", "does not show the CPU's mode"),
         ("-- ls", "not named as a QEMU is"),
         ("-- ./qemu-mips program", "is not installed"),
         ("-- ./qemu-arm program", "built without plugins"),
@@ -189,8 +264,9 @@ def test_what_cannot_be_followed_is_refused_in_one_line(
     words, message, tmp_path, monkeypatch, capsys
 ):
     monkeypatch.chdir(tmp_path)
-    (tmp_path / "qemu-arm").write_text("#!/bin/sh\necho usage\n")
-    (tmp_path / "qemu-arm").chmod(0o755)
+    for name in "qemu-arm", "qemu-system-x86_64":
+        (tmp_path / name).write_text("#!/bin/sh\necho usage\n")
+        (tmp_path / name).chmod(0o755)
     assert main(["qemu", *words.split()]) == 2
     (line,) = capsys.readouterr().err.splitlines()
     assert message in line

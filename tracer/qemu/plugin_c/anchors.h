@@ -77,7 +77,7 @@ static bool is_anchor(int family, const uint8_t *code, size_t size, int64_t *dis
     case RISCV64:
         return riscv_anchor(word, size, family == RISCV64, distance);
     case M68000: /* These are rts, jsr and bsr. */
-        return word >> 16 == 0x4E75 ? at(distance, 0) : (word >> 16 == 0x4EB9 || word >> 19 == 0x9D2 || word >> 24 == 0x61) && at(distance, -4);
+        return word >> 16 == 0x4E75 ? at(distance, 0) : (word >> 22 == 0x13A || word >> 24 == 0x61) && at(distance, -4);
     default: /* MIPS has sw and lw of ra. */
         return (word >> 16 == 0xAFBF || word >> 16 == 0x8FBF) && at(distance, signed_bits(word, 0, 16));
     }

@@ -9,7 +9,7 @@ typedef struct {
     CodeBlock *block, *last_piece;
     int64_t pushed, before_anchor;
     uint8_t writer; /* This is of its last instruction that has one. */
-    bool writes_before_anchor, writes_after_anchor, has_anchor;
+    bool writes_before_anchor, writes_after_anchor, has_anchor, anchor_pops;
     bool is_handler, has_run;
     bool hides_low, is_noticed; /* Its stack pointer may go lower than anything shows, and a notice has that. */
     bool is_jumped_to;          /* A shortcut takes it to be no routine's entry. */
@@ -46,9 +46,11 @@ typedef struct {
 typedef struct {
     const Ring *ring;
     uint32_t order, last;
-    uint64_t from, at;
-    int64_t pushed; /* The blocks before `last` push this much. */
-    bool is_rough;  /* One of them sets the stack pointer. */
+    uint64_t from, at, return_to;
+    int64_t pushed;  /* The blocks before `last` push this much. */
+    int64_t at_call; /* Those before the outermost open call push this much. */
+    uint32_t depth;  /* This many calls have been made since `from`, and have not returned. */
+    bool is_rough, callee_writes; /* The stack pointer has been set outside those calls, or inside them. */
 } Look;
 
 struct RingReader {
@@ -86,3 +88,36 @@ HOT bool may_end_handler(const Cpu *cpu, const CodeBlock *ended)
 {
     return (ended->flow == RETURN || (ended->flow == JUMP && ended->target == NOWHERE)) && !stack_top(cpu->stack)->head;
 }
+
+HOT bool is_diverted(const Known *last, const Known *next)
+{
+    const CodeBlock *ended = last->last_piece;
+    if (unlikely(!ended))
+        return true;
+    if (unlikely(next->is_handler))
+        return ended->target != next->address && (ended->next != next->address || ended->flow != NEXT);
+    return !leads_to(ended, next->address) && (ended->flow == RESUME || next->address - last->address >= last->block->whole_size);
+}
+
+/* QEMU breaks a block off for a write to its code, or an access to a device, and runs the rest anew. */
+HOT bool is_restart(const Known *last, const Known *next)
+{
+    return last->block && next->address - last->address - 1 < last->block->whole_size - 1 && next->address != last->loops_to;
+}
+
+/* Where the reader is in a ring, and what it has found there. */
+typedef struct {
+    const Ring *ring;
+    uint64_t at, end;
+    bool is_last;    /* No more words will come. */
+    uint32_t number; /* This is of the block or the mark at which it has stopped. */
+    int64_t sp;      /* This is the stack pointer that was sought, or NO_SP if there is no telling. */
+} Cursor;
+
+/* These are in stack_pointer.c. */
+
+/* Seeks the stack pointer before the next block. Returns false if it must first have more words, or the block
+ * of the cursor's number. */
+bool look_ahead(RingReader *, Cursor *, const Place *, bool is_diversion);
+void take_what_was_found(FlowTracker *, Place *, Known *last, int64_t sp, bool is_rough);
+void take_anchor(FlowTracker *, Place *, const Known *last, uint32_t word);

@@ -1,4 +1,4 @@
-/* Follows the words that QEMU's plugin writes to a ring, and works out the stack pointer as it goes.
+/* Follows the words that QEMU's plugin writes to a ring.
  *
  * It stops wherever the guest's own code has not led to the next block, and tracer/qemu says what that
  * means. Between two calls, all that it knows of a thread is in a `Place`, which Python keeps.
@@ -9,8 +9,7 @@
 #include <pthread.h>
 #endif
 
-#define FARTHEST_LOOK 65536 /* This many words are searched for an anchor. */
-#define STRETCH (1 << 15)   /* The writer gets its room back after at most this many words. */
+#define STRETCH (1 << 15) /* The writer gets its room back after at most this many words. */
 
 /* These are the reasons to stop, as in tracer/qemu/follower.py. */
 enum { DRAINED, NEW_BLOCK, DIVERTED, MARKED, FAILURE, GOES_ON };
@@ -106,6 +105,7 @@ PyObject *guest_learn_block(GuestEvents *self, PyObject *args)
         for (const GuestInstruction *each = piece->instructions; each < piece->instructions + piece->count; each++) {
             if (index++ == anchor) {
                 known.has_anchor = true;
+                known.anchor_pops = each->pushes < 0;
                 known.before_anchor = known.pushed;
                 known.writes_before_anchor = known.writer;
             }
@@ -129,82 +129,6 @@ PyObject *guest_mark_handler(GuestEvents *self, PyObject *number)
     return none_if(known);
 }
 
-HOT bool is_diverted(const Known *last, const Known *next)
-{
-    const CodeBlock *ended = last->last_piece;
-    if (unlikely(!ended))
-        return true;
-    if (unlikely(next->is_handler))
-        return ended->target != next->address && (ended->next != next->address || ended->flow != NEXT);
-    return !leads_to(ended, next->address) && (ended->flow == RESUME || next->address - last->address >= last->block->whole_size);
-}
-
-/* QEMU breaks a block off for a write to its code, or an access to a device, and runs the rest anew. */
-HOT bool is_restart(const Known *last, const Known *next)
-{
-    return last->block && next->address - last->address - 1 < last->block->whole_size - 1 && next->address != last->loops_to;
-}
-
-/* An anchor has only the low bits, so the stack pointer is taken to be the nearest that has them. */
-HOT int64_t nearest(int64_t sp, uint32_t word)
-{
-    return sp + (int32_t)((word & ~3u) - (uint32_t)sp);
-}
-
-/* Where the reader is in a ring, and what it has found there. */
-typedef struct {
-    const Ring *ring;
-    uint64_t at, end;
-    bool is_last;    /* No more words will come. */
-    uint32_t number; /* This is of the block or the mark at which it has stopped. */
-    int64_t sp;      /* This is the stack pointer that was sought, or NO_SP if there is no telling. */
-} Cursor;
-
-/* Works out the stack pointer before the next block, by the next anchor. Returns false if it must first have
- * more words, or the block of the cursor's number.
- *
- * If an instruction sets it in between, that is mostly as its routine returns. The anchor then lies in the same
- * frame, which is enough to tell where a longjmp has landed. That is a rough answer, and is given only if asked for. */
-static bool look_ahead(RingReader *self, Cursor *cursor, int64_t near, bool roughly)
-{
-    Look *look = &self->look;
-    const Ring *ring = cursor->ring;
-    if (look->ring != ring || look->order != ring->order || look->from != cursor->at)
-        *look = (Look){ring, ring->order, 0, cursor->at, cursor->at};
-    cursor->sp = NO_SP;
-    for (; look->at < look->from + FARTHEST_LOOK; look->at++) {
-        if (look->at >= cursor->end)
-            return cursor->number = 0, cursor->is_last;
-        const Known *last = &self->known[look->last];
-        uint32_t word = ring->words[look->at % RING_WORDS];
-        if ((word & 3) == MARK_WORD)
-            break;
-        if ((word & 3) == ANCHOR_WORD && last->has_anchor) {
-            look->is_rough |= last->writes_before_anchor;
-            if (roughly || !look->is_rough)
-                cursor->sp = nearest(near, word) + (look->is_rough ? 0 : last->before_anchor + look->pushed);
-            break;
-        }
-        if ((word & 3) != BLOCK_WORD)
-            continue;
-        if (word >> 2 >= self->count || !self->known[word >> 2].block)
-            return cursor->number = word >> 2, false;
-        const Known *next = &self->known[word >> 2];
-        if (last->block && ((last->writer && !roughly) || is_diverted(last, next) || (last->pushed && is_restart(last, next))))
-            break;
-        look->is_rough |= last->writer;
-        look->pushed += last->pushed;
-        look->last = word >> 2;
-    }
-    return true;
-}
-
-/* Returns whether a block takes up a stack as it has been, as a longjmp does. */
-static bool goes_back(const Known *last)
-{
-    return last->writer && last->last_piece->target == NOWHERE && (last->last_piece->flow == JUMP || last->last_piece->flow == RETURN);
-}
-
 static void count_access(CodeBlock *piece, uint32_t word)
 {
     uint32_t index = word >> 3;
@@ -212,25 +136,6 @@ static void count_access(CodeBlock *piece, uint32_t word)
         index -= piece->count;
     if (piece)
         piece->instructions[index].accesses[word & 4 ? WRITES : READS]++;
-}
-
-/* The true stack pointer is found to lie `moved` above the one that has been presumed. */
-static void end_guess(FlowTracker *tracker, Place *place, int64_t moved, bool by_writer)
-{
-    Stack *stack = tracker->cpu.stack;
-    if (stack->sp != NO_SP && place->flags & ADRIFT)
-        stack_move(stack, moved);
-    else if (stack->sp != NO_SP && place->flags & GUESSED && !by_writer)
-        tracker_take_sp_slow(tracker, stack->sp + moved, place->flags & RELOADED ? SP_LOADED : SP_COMPUTED);
-    place->sp += moved;
-    place->flags &= ~(UNSURE | GUESSED | ADRIFT | RELOADED);
-}
-
-static void go_on_guessing(FlowTracker *tracker, Place *place, Known *last)
-{
-    bool is_new = tracker->cpu.stack->sp == NO_SP;
-    place->flags = (place->flags & ~UNSURE) | GUESSED | (is_new ? ADRIFT : 0) | (last->writer == SP_LOADED ? RELOADED : 0);
-    last->hides_low |= last->writer && last->writer != SP_LOADED && !goes_back(last) && !(place->flags & (ADRIFT | COUNTED));
 }
 
 /* Has the next block count for the routine that holds it, directly under the thread. */
@@ -292,14 +197,11 @@ static int take_block(GuestEvents *self, Cursor *cursor, Place *place, uint32_t 
     if (!keeps && is_restart(last, next))
         is_plain = false, place->flags |= UNSURE;
     if (diverted || (place->flags & UNSURE && !reader->elsewhere)) {
-        if (!look_ahead(reader, cursor, place->sp, !diverted && goes_back(last)))
+        if (!look_ahead(reader, cursor, place, diverted))
             return cursor->number ? NEW_BLOCK : DRAINED;
         if (diverted)
             return DIVERTED;
-        if (cursor->sp != NO_SP)
-            end_guess(tracker, place, cursor->sp - place->sp, last->writer);
-        if (cursor->sp == NO_SP || reader->look.is_rough)
-            go_on_guessing(tracker, place, last);
+        take_what_was_found(tracker, place, last, cursor->sp, reader->look.is_rough);
     }
     if (last->hides_low && !last->is_noticed) {
         cpu_count(&tracker->cpu, STACK_UNSEEN, 1);
@@ -330,8 +232,7 @@ static int take_word(GuestEvents *self, Cursor *cursor, Place *place)
         cursor->number = word >> 2;
         reason = MARKED;
     } else if (!(place->flags & ANCHORED) && last->has_anchor) {
-        end_guess(&self->tracker, place, nearest(place->sp, word) + last->before_anchor - last->pushed - place->sp, last->writes_before_anchor);
-        place->flags |= ANCHORED | (last->writes_after_anchor ? UNSURE : 0);
+        take_anchor(&self->tracker, place, last, word);
     }
     cursor->at++;
     return reason;
