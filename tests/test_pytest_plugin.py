@@ -113,3 +113,16 @@ def test_less_gas(guestprof, game): guestprof.assert_routine(game, "draw", total
     assert "held 2 frames, for a budget of 1" in output and "update > draw" in output
     assert "held an unknown number of bytes" in output
     assert "draw took 21 gas, over its budget of 20 gas" in output
+
+
+def test_a_counter_over_its_baseline_is_not_called_slower(run, tmp_path):
+    (tmp_path / "test_game.py").write_text("""
+import os, tracer
+def test_gas(guestprof):
+    profiler = tracer.Profiler()
+    profiler.count("gas", int(os.environ["COST"]))
+    guestprof.assert_baseline(profiler, counter="gas")
+""")
+    assert "1 passed" in run(20, "--guestprof-update")
+    output = run(21)
+    assert "the guest is 5.00% higher in gas" in output and "slower" not in output

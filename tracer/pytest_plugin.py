@@ -39,7 +39,10 @@ def guestprof(request: pytest.FixtureRequest) -> "Checks":
 
 
 class Checks:
-    """Budgets are in the profile's unit. Each test has files of its own, so xdist may run it."""
+    """The `guestprof` fixture. Its budgets are in the profile's unit, or in that of `counter`.
+
+    Each test has files of its own, so the checks work under pytest-xdist.
+    """
 
     def __init__(self, config: pytest.Config, test: pytest.Item) -> None:
         self._config, self._test = config, test
@@ -54,7 +57,10 @@ class Checks:
         worst_call: int | None = None,
         counter: str | None = None,
     ) -> None:
-        """The routines that match, with their callees, take at most this in all, or in one call."""
+        """Fails if the routines that match the pattern `routine` took too long, with their callees.
+
+        `total` is the budget for all calls together, and `worst_call` that for any one call.
+        """
         __tracebackhide__ = True
         if total is None and worst_call is None:
             raise TypeError("give total or worst_call")
@@ -79,7 +85,7 @@ class Checks:
                 )
 
     def assert_video_frames(self, profile: Profiler | Snapshot, budget: int) -> None:
-        """Each video frame has at most this much work."""
+        """Fails if any video frame has more work than `budget`, even one that has not ended."""
         __tracebackhide__ = True
         snapshot = self._sound(profile)
         if (frames := snapshot.video_frames) is None:
@@ -107,7 +113,11 @@ class Checks:
         focus: str | None = None,
         counter: str | None = None,
     ) -> None:
-        """The total has grown by at most `percent` since --guestprof-update stored it."""
+        """Fails if the total has grown by more than `percent` since --guestprof-update stored it.
+
+        `focus` narrows the total to some routines. `name` tells several baselines of one test
+        apart.
+        """
         __tracebackhide__ = True
         snapshot, test = self._sound(profile, counter), self._test
         self._baselines += 1
@@ -124,7 +134,7 @@ class Checks:
             )
         found = Comparison.of(formats.load(path), snapshot, pattern=focus)
         if growth := found.regression(percent):
-            lines = [f"the guest is slower than its baseline: {growth}"]
+            lines = [f"against its baseline, the guest is {growth}"]
             lines += ChangeTable(found.clock).lines(found, _ROWS)
             self._fail([*lines, "", "If that is intended, run pytest --guestprof-update"], snapshot)
         return None
@@ -138,7 +148,7 @@ class Checks:
         bytes: int | None = None,
         frames: int | None = None,
     ) -> None:
-        """No stack, or none of this thread, gets deeper than so many bytes or frames.
+        """Fails if a stack, or that of `thread`, got deeper than so many `bytes` or `frames`.
 
         `budget` is in bytes where the guest has a stack pointer, and otherwise in frames.
         """
