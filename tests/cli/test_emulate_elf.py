@@ -285,7 +285,7 @@ def test_a_missing_extra_is_named():
         for name in [name for name in sys.modules if "bare_metal" in name]:
             del sys.modules[name]
         sys.modules["unicorn"] = None
-        assert "pip install '.[unicorn]'" in refusal("emulate", counted("x86-64", "-O1"))
+        assert "pip install 'guestprof[unicorn]'" in refusal("emulate", counted("x86-64", "-O1"))
 
 
 def test_callgrinds_viewer_lists_a_routine_once_with_its_caller():

@@ -16,7 +16,7 @@ __all__ = ["AttachedCpu", "py65", "pyboy", "qiling", "require", "unicorn"]
 def require(emulator: str) -> None:
     """Raises for an emulator that is not installed. Each has an extra of its own name."""
     if find_spec(emulator) is None:
-        remedy = f"install guestprof's extra: pip install '.[{emulator}]' in its folder"
+        remedy = f"add it to this environment with pip install 'guestprof[{emulator}]'"
         raise ModuleNotFoundError(f"{emulator} is not installed; {remedy}", name=emulator)
 
 
