@@ -2,6 +2,8 @@
 
 import os
 import re
+import runpy
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -11,69 +13,161 @@ import pytest
 import formats
 import tracer
 from formats.model.notices import MEANINGS
-from tests.support import PROJECT, run_script
-from tracer.emulators.mos6502.demo import profile_demo
+from tests.support import PROJECT, library, posix_only, require, run_script, tool
+from tracer.version import VERSION
 
-PAGES = [PROJECT / "README.md", *sorted((PROJECT / "docs").glob("*.md"))]
+README = PROJECT / "README.md"
+MANUAL = sorted((PROJECT / "docs").glob("*.md"))
+PAGES = [README, *MANUAL]
 
 
 def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", page.read_text("utf-8"), re.M | re.S)
 
 
-def pages_with(language):
-    pages = [page for page in PAGES if blocks(page, language)]
+def pages_with(language, among=PAGES):
+    pages = [page for page in among if blocks(page, language)]
     return pytest.mark.parametrize("page", pages, ids=lambda page: page.name)
 
 
+def guestprof(*arguments, cwd):
+    command = [sys.executable, "-m", "tracer", *arguments]
+    return subprocess.run(command, cwd=cwd, capture_output=True, text=True, check=True).stdout
+
+
 @pytest.fixture(scope="module")
-def demo():
-    return profile_demo()
+def demo(tmp_path_factory):
+    """A folder with the files that the manual's first command writes."""
+    folder = tmp_path_factory.mktemp("demo")
+    guestprof("demo", "-o", "demo.guestprof", cwd=folder)
+    return folder
 
 
 @pytest.fixture
 def as_a_user(demo, tmp_path):
     """Options for a process that starts in a folder with the demo's files."""
-    for name in ("demo.nps", "demo.guestprof"):
-        formats.save(demo, tmp_path / name)
+    shutil.copytree(demo, tmp_path, dirs_exist_ok=True)
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     return {"cwd": tmp_path, "env": os.environ | {"PATH": path}}
 
 
 @pages_with("python")
 def test_the_python_examples_run(page, as_a_user):
-    if "NativeSampler(" in "".join(blocks(page, "python")) and not tracer.NativeSampler.supported():
-        pytest.skip("this page's examples need NativeSampler")
     run_script("\n".join(blocks(page, "python")), **as_a_user)
 
 
-@pages_with("sh")
-def test_the_shell_examples_run(page, as_a_user):
-    command = ["bash", "-euo", "pipefail", "-c", "\n".join(blocks(page, "sh"))]
-    done = subprocess.run(command, capture_output=True, text=True, **as_a_user)
+def run_shell(script, **options):
+    command = ["bash", "-euo", "pipefail", "-c", script]
+    options |= {"stdin": subprocess.DEVNULL, "capture_output": True, "text": True, "timeout": 300}
+    done = subprocess.run(command, **options)
     assert done.returncode == 0, done.stderr
+    return done.stdout
 
 
-def test_links_lead_to_files_and_headings_and_the_readme_has_every_page():
-    for page in PAGES:
-        for target, anchor in re.findall(
-            r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")
-        ):
-            path = page.parent / target if target else page
-            assert path.exists(), f"{page.name} links to {target}"
-            if anchor:
-                headings = re.findall(r"^#+ (.*)", path.read_text("utf-8"), re.M)
-                assert anchor in [
-                    re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings
-                ]
-    assert all(f"(docs/{page.name})" in PAGES[0].read_text("utf-8") for page in PAGES[1:])
+@posix_only
+@pages_with("sh", among=MANUAL)
+def test_the_shell_examples_run(page, as_a_user):
+    run_shell("\n".join(blocks(page, "sh")), **as_a_user)
+
+
+def has_lua_headers():
+    found = subprocess.run([tool("pkg-config", "pkg-config"), "--exists", "lua5.4"])
+    require(found.returncode == 0, "lua.h (Debian package liblua5.4-dev)")
+
+
+def has_arm_compiler():
+    tool("arm-none-eabi-gcc", "gcc-arm-none-eabi")
+
+
+def has_qemu():
+    require(sys.platform == "linux", "Linux")
+    tool("qemu-system-arm", "qemu-system-arm")
+
+
+# For each of the README's guests: a word of its commands, what it needs, and one of its routines.
+GUESTS = {
+    "a Python VM": ("detect", [], "collisions"),
+    "a C emulator": ("c-library", [has_lua_headers], "fib"),
+    "firmware": ("emulate build/firmware", [has_arm_compiler, lambda: library("unicorn")], "fib"),
+    "QEMU": ("qemu", [has_arm_compiler, has_qemu], "fib"),
+    "a ROM": ("game.gb", [lambda: tool("sdcc", "sdcc"), lambda: library("pyboy")], "move"),
+}
+
+
+@posix_only
+@pytest.mark.parametrize("guest", GUESTS)
+def test_the_readmes_commands_profile_each_kind_of_guest(guest, as_a_user, tmp_path):
+    word, needs, routine = GUESTS[guest]
+    for need in needs:
+        need()
+    shutil.copy(PROJECT / "Makefile", tmp_path)
+    for folder in ("examples", "fixtures/cortex_m", "fixtures/gameboy"):
+        shutil.copytree(PROJECT / folder, tmp_path / folder)
+    assert len(blocks(README, "sh")) == len(GUESTS)
+    (commands,) = (block for block in blocks(README, "sh") if word in block)
+    (reading,) = (block for block in blocks(README, "console") if "run.guestprof" in block)
+    run_shell(commands, **as_a_user)
+    printed = run_shell(reading, **as_a_user)
+    assert re.search(rf"^{routine} in .*: self", printed, re.M), "annotate found no source"
+    assert not formats.load(tmp_path / "run.guestprof").notices.get("run_failed")
+    assert routine in (tmp_path / "run.html").read_text("utf-8")
+
+
+def test_the_tables_that_are_quoted_from_the_demo_are_its_own(demo):
+    printed = "".join(guestprof(name, "demo.guestprof", cwd=demo) for name in ("show", "annotate"))
+    rows = {" ".join(line.split()) for line in printed.splitlines()}
+    for page in (README, PROJECT / "docs/cli.md", PROJECT / "docs/lines.md"):
+        quoted = {" ".join(line.split()) for line in blocks(page, "text")[0].splitlines()}
+        assert quoted <= rows, page.name
+
+
+def anchors(page):
+    prose = re.sub(r"^```.*?^```", "", page.read_text("utf-8"), flags=re.M | re.S)
+    headings = re.findall(r"^#+ (.*)", prose, re.M)
+    return [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+
+
+@pytest.mark.parametrize("page", [*PAGES, PROJECT / "CHANGELOG.md"], ids=lambda page: page.name)
+def test_links_lead_to_files_and_headings(page):
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        path = page.parent / target if target else page
+        assert path.exists(), f"it links to {target}"
+        assert not anchor or anchor in anchors(path), f"it links to {target}#{anchor}"
+
+
+def test_the_readme_has_every_page():
+    assert [p.name for p in MANUAL if f"(docs/{p.name})" not in README.read_text("utf-8")] == []
+
+
+def test_the_pages_that_the_source_names_exist():
+    folders = (PROJECT / "formats", PROJECT / "tracer")
+    files = (path for folder in folders for path in folder.rglob("*.[chp]*"))
+    sources = (path.read_text("utf-8") for path in files if path.suffix in (".c", ".h", ".py"))
+    named = {name for source in sources for name in re.findall(r"docs/[\w-]+\.md", source)}
+    assert named and [name for name in named if not (PROJECT / name).exists()] == []
 
 
 def test_every_notice_is_documented():
-    listed = re.findall(r"^\| `(\w+)`", (PROJECT / "docs/notices.md").read_text("utf-8"), re.M)
-    assert listed == list(MEANINGS)
+    table = (PROJECT / "docs/limits.md").read_text("utf-8").partition("## Notices")[2]
+    assert re.findall(r"^\| `(\w+)`", table, re.M) == list(MEANINGS)
 
 
-def test_every_public_name_is_documented():
-    text = (PROJECT / "docs/api.md").read_text("utf-8")
-    assert [n for n in (*tracer.__all__, *formats.__all__) if not re.search(rf"`{n}\b", text)] == []
+def test_the_api_reference_is_that_of_the_source():
+    library("griffe")
+    page = (PROJECT / "docs/api.md").read_text("utf-8")
+    reference = runpy.run_path(str(PROJECT / "docs/make_reference.py"))["reference"]
+    assert page == reference(), "docs/api.md is out of date: run `make reference`"
+
+
+def test_the_api_reference_has_every_public_name():
+    page = (PROJECT / "docs/api.md").read_text("utf-8")
+    names = [f"{package.__name__}.{n}" for package in (tracer, formats) for n in package.__all__]
+    assert [name for name in names if not re.search(rf"^### {name}\b", page, re.M)] == []
+    header = (PROJECT / "tracer/lib/guestprof.h").read_text("utf-8")
+    functions = re.findall(r"^GP_API .*?(gp_\w+)\(", header, re.M)
+    assert functions == re.findall(r"^- `.*?(gp_\w+)\(.*`\\$", page, re.M)
+
+
+def test_the_changelog_begins_with_this_version():
+    changelog = (PROJECT / "CHANGELOG.md").read_text("utf-8")
+    assert re.findall(r"^## (\S+)", changelog, re.M)[0] == VERSION

@@ -28,7 +28,7 @@ class Limits:
     nodes: int = 4_200_000
     """Frames in all threads together."""
     threads: int = 2_100_000
-    """A recording has up to one for each of its nodes."""
+    """Threads in one file."""
     line: int = 16 << 20
     """Bytes in one line of a text file."""
 

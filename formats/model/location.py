@@ -9,7 +9,10 @@ import attrs
 
 @attrs.frozen(cache_hash=True)
 class FrameLocation:
-    """A routine. Every field counts in equality, and equal locations share a frame."""
+    """Names a routine. `str()` gives the name that viewers show, as in `class_name.method`.
+
+    Every field counts in equality, and calls of equal locations share a frame.
+    """
 
     class_name: str
     method: str

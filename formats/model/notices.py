@@ -1,4 +1,4 @@
-"""What each key of `Snapshot.notices` counts. The keys are stable; docs/notices.md lists them."""
+"""What each key of `Snapshot.notices` counts. The keys are stable; docs/limits.md lists them."""
 
 from collections.abc import Mapping
 

@@ -12,7 +12,11 @@ from formats.model.location import FrameLocation, check_types
 
 @attrs.frozen(cache_hash=True)
 class Site:
-    """Without a `file` it has its routine's. `Site()` has the time before a frame's first site."""
+    """A place inside a routine: a source line, an address, an instruction, or several of these.
+
+    Without a `file` it has its routine's. The empty `Site()` gets the time before a frame comes to
+    its first site.
+    """
 
     line: int | None = None
     file: str | None = attrs.field(default=None, kw_only=True)

@@ -16,17 +16,22 @@ from formats.model.video import VideoFrames
 
 @attrs.frozen(kw_only=True)
 class Snapshot:
+    """A whole profile at one moment. Profilers, samplers, views and `load` all return one."""
+
     threads: tuple[ThreadTree, ...]
+    """The call tree of each thread, in the order that the threads were made."""
     ticks_per_second: float | None = 1_000_000_000
     """None where the source gives no rate. Viewers then show a tick as a microsecond."""
     unit: str = "ns"
+    """What a tick is called, such as "ns" or "cycles"."""
     started_ms: int = 0
     """When the recording began, in milliseconds since the epoch."""
     taken_ms: int = attrs.field(default=0, eq=False)
+    """When the snapshot was taken, in milliseconds since the epoch."""
     sampled: bool = False
     """Whether times are sample weights, and calls a count of samples."""
     notices: Mapping[str, int] = attrs.field(factory=dict)
-    """How often something was folded, dropped or repaired. docs/notices.md lists the keys."""
+    """How often something was folded, dropped or repaired, by the key of each notice."""
     timeline: Timeline | None = None
     video_frames: VideoFrames | None = None
     counters: tuple[str, ...] = ()

@@ -22,6 +22,8 @@ _Span: TypeAlias = tuple[int, int, int, int]
 
 
 class Marker(NamedTuple):
+    """A moment that `mark` has named."""
+
     name: str
     time: int
 
@@ -46,9 +48,10 @@ class Slice(NamedTuple):
 
 @attrs.frozen(repr=False)
 class Timeline:
-    """Times are in the snapshot's unit, on one axis that never steps back within a thread.
+    """The order of events. Its times are in the snapshot's unit, and never step back in a thread.
 
-    The stacks form a forest in which parents come first. Each root stands for a thread, in the
+    `parents` and `locations` describe each distinct stack: the index of its caller's stack, which
+    comes earlier, and its innermost routine. A stack with no parent stands for a thread, in the
     order of the snapshot's threads, and never appears in a slice.
     """
 

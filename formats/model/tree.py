@@ -30,7 +30,7 @@ def as_column(values: Sequence[int]) -> Column:
 
 @attrs.frozen(repr=False)
 class ThreadTree:
-    """The calls of one thread. Row `i` of each column describes the `i`th frame in preorder."""
+    """The call tree of one thread."""
 
     name: str
     locations: tuple[FrameLocation, ...]

@@ -31,10 +31,10 @@ class DroppedWork(NamedTuple):
 
 @attrs.frozen(repr=False)
 class VideoFrames:
-    """One or more frames, numbered from 0 at the start of the recording.
+    """The video frames of a run, numbered from 0. `len()` tells how many are kept here.
 
-    `starts` and `ends` are on the timeline's axis. The statistics are of `work`. All but
-    `p99` take in the frames that were dropped.
+    `starts` and `ends` hold each frame's times, on the timeline's axis. The statistics are of
+    `work`, and all but `p99` include the frames that were dropped from memory.
     """
 
     first: int

@@ -1,4 +1,4 @@
-"""Reads the event script: a log of calls, a JSON array a line, as in docs/event-script.md."""
+"""Reads the event script: a log of calls, a JSON array a line, as in docs/c-library.md."""
 
 import json
 import re

@@ -12,15 +12,19 @@ _EMPTY = Site()
 
 
 class HotSite(NamedTuple):
+    """The figures of one site of one routine."""
+
     location: FrameLocation
     site: Site
     hits: int
     self_time: int
     total_time: int
-    """With what was called from it. Under recursion a tick goes to the innermost activation."""
+    """Includes what was called from it. Under recursion, time goes to the innermost call."""
 
 
 class HotLine(NamedTuple):
+    """The figures of one source line of one routine."""
+
     location: FrameLocation
     file: str | None
     line: int
@@ -41,7 +45,7 @@ def has_sites(snapshot: Snapshot) -> bool:
 
 
 def sites(snapshot: Snapshot) -> list[HotSite]:
-    """Those of all threads, the most self time first. A routine's add up to its hot spot."""
+    """Returns the figures of each site, over all threads, with the most self time first."""
     sums = defaultdict[FrameLocation, dict[Site, list[int]]](dict)
     for tree in snapshot.threads:
         for location, site, callee, hits, time, _ in tree.sites:
@@ -62,7 +66,10 @@ def sites(snapshot: Snapshot) -> list[HotSite]:
 
 
 def hot_lines(snapshot: Snapshot) -> list[HotLine]:
-    """A line ranks by its self time together with that of its callees that have no lines."""
+    """Returns the figures of each source line, the hottest first.
+
+    A line ranks by its self time together with that of its callees that have no lines.
+    """
     return [line for line, _ in weighed_lines(snapshot)]
 
 

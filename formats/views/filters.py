@@ -73,7 +73,7 @@ def merge_threads(snapshot: Snapshot, name: str = "All threads") -> Snapshot:
 
 
 def prune(snapshot: Snapshot, percent: float) -> Snapshot:
-    """Frames with less than `percent` of their thread's time go into an <other> beside them."""
+    """Folds frames with less than `percent` of their thread's time into an `<other>`."""
     if not 0 <= percent <= 100:
         raise ValueError(f"the threshold is a percentage from 0 to 100, not {percent}")
     pruned = 0
@@ -93,7 +93,7 @@ def prune(snapshot: Snapshot, percent: float) -> Snapshot:
 
 
 def focus(snapshot: Snapshot, pattern: str) -> Snapshot:
-    """The routines that match, at the top level with their callees. The rest is <elsewhere>."""
+    """Moves the routines that match to the top level. All other time goes to `<elsewhere>`."""
     wanted = matching(snapshot, [pattern])
 
     def map_row(builder: TreeBuilder, tree: ThreadTree, row: int, parent: int) -> tuple[int, Keep]:
@@ -125,7 +125,7 @@ def fold_helpers(snapshot: Snapshot, *patterns: str) -> Snapshot:
 
 
 def fold_recursion(snapshot: Snapshot) -> Snapshot:
-    """A call of a routine that is already on the stack goes to the frame that it has there."""
+    """Folds each recursive call into the outermost frame of the same routine."""
     folded = 0
     outer_frames: dict[tuple[FrameLocation, bool], tuple[int, int]] = {}
     # Each has the node, and the end of its rows.

@@ -17,8 +17,11 @@ class _Totals(NamedTuple):
 
 
 class HotSpot(_Totals):
-    """It unpacks as its four totals. The other figures are of one call with its callees, and are
-    None where they are not known."""
+    """The figures of one routine, over all of its call paths. It unpacks as its first four fields.
+
+    `min_time`, `mean_time` and `max_time` are of a single call with its callees, and are None where
+    they are not known.
+    """
 
     min_time: int | None = None
     mean_time: float | None = None

@@ -22,11 +22,11 @@ from formats.views.flat import own_calls
 
 
 def callers(snapshot: Snapshot, *, max_depth: int = 1024, max_nodes: int = 2_000_000) -> Snapshot:
-    """Each routine at the top level, and under each frame those that called it.
+    """Returns the reversed trees: each routine at the top level, and under it those that called it.
 
     A frame's total time and calls are the top routine's self time and calls by way of that frame.
-    The result can have as many frames as the square of the original's, so it has limits. Callers
-    past them fold into <deeper>.
+    The result can have as many frames as the square of the original's, so callers past `max_depth`
+    or `max_nodes` fold into `<deeper>`.
     """
     if max_depth < 1:
         raise ValueError(f"max_depth is at least 1, not {max_depth}")

@@ -11,6 +11,8 @@ from formats.views.flat import HotSpot
 
 
 class Call(NamedTuple):
+    """One call on the timeline."""
+
     time: int
     """How long it took, with its callees."""
     start: int
@@ -20,6 +22,8 @@ class Call(NamedTuple):
 
 
 class CallSpread(NamedTuple):
+    """The 99th percentile of a routine's calls, the slowest ones, and the times of all."""
+
     p99: int
     slowest: list[Call]
     times: Counter[int]
@@ -29,7 +33,10 @@ class CallSpread(NamedTuple):
 def call_spreads(
     snapshot: Snapshot, spots: Iterable[HotSpot], listed: int = 3
 ) -> dict[FrameLocation, CallSpread]:
-    """Covers those of `spots` whose every call the timeline has, and can tell from the others."""
+    """Returns how long the single calls of each of `spots` took, with the `listed` slowest.
+
+    A routine is left out unless the timeline has all of its calls and can tell them apart.
+    """
     timeline, frames = snapshot.timeline, snapshot.video_frames
     wanted = {spot.location: spot for spot in spots if spot.max_time is not None}
     if timeline is None or timeline.dropped or not wanted:

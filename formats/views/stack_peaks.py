@@ -6,6 +6,8 @@ from formats.model import DEEPER, OTHER, FrameLocation, Snapshot, ThreadTree
 
 
 class StackPeak(NamedTuple):
+    """The deepest that one thread's stack has been."""
+
     thread: str
     bytes: int | None
     """It is None unless the guest has a stack pointer."""
@@ -16,7 +18,7 @@ class StackPeak(NamedTuple):
 
 
 def stack_peaks(snapshot: Snapshot) -> list[StackPeak]:
-    """Returns one for each thread that has run, the largest first."""
+    """Returns the deepest stack of each thread that has run, the largest first."""
     peaks = (_peak(tree) for tree in snapshot.threads if tree.depths and not tree.idle)
     return sorted(peaks, key=lambda peak: (-(peak.bytes or 0), -len(peak.path)))
 

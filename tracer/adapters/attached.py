@@ -11,9 +11,10 @@ _INHERITED = object()
 
 
 class AttachedCpu(GuestCpu):
-    """A GuestCpu that an adapter feeds. `ticks` gives the emulator's, and `options` are GuestCpu's.
+    """The base of an adapter: a GuestCpu that can be detached, as the end of a `with` block does.
 
-    On a profiler with the host's clock, frames get the host's time.
+    `ticks` returns the emulator's time, and `options` go to GuestCpu. If the profiler is on the
+    host's clock, frames get the host's time instead.
     """
 
     def __init__(self, profiler: Profiler, ticks: Callable[[], int], **options: Any) -> None:
@@ -31,11 +32,11 @@ class AttachedCpu(GuestCpu):
         self.detach()
 
     def now(self) -> int | None:
-        """What to give an event as its time."""
+        """Returns the `now` for an event: the emulator's time, or None on the host's clock."""
         return self.__ticks() if self.__ticks else None
 
     def on_detach(self, undo: Callable[[], object]) -> None:
-        """`detach` calls these, the last one first."""
+        """Has `detach` call `undo`. The last one that was added is called first."""
         self.__undo.callback(undo)
 
     def detach(self) -> None:

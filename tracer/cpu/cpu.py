@@ -15,14 +15,20 @@ OUTSIDE = "<outside>"
 
 
 class GuestCpu(engine.GuestEvents):
-    """Keeps a guest's call stack by its stack pointer, which must grow down.
+    """Follows a guest's machine code, and keeps its call stack by its stack pointer.
 
-    `interrupts` names the codes. `bank_of(address)` gives the bank that is mapped there now.
-    `sp_bits` is the width of a stack pointer that wraps. `entry`, an address or a name, is for
-    the code outside all calls. On a guest's clock the CPU runs from `now`, or the clock's time.
+    Either call `step` after each instruction, or report calls, returns and jumps yourself. The
+    guest's stack must grow down.
 
-    `step` needs the `architecture`, and `read(address)`, which gives a byte of the guest's memory.
-    With `sites` it counts each address. Each of `spans` is "FROM:TO", with symbols or addresses.
+    `name` is the name of its thread, `symbols` names addresses, and `interrupts` names the codes
+    that you give to `interrupt`. `bank_of(address)` returns the bank that is mapped there now. If
+    the stack pointer wraps, give its width as `sp_bits`. `entry` is an address or a name for the
+    code that runs outside all calls. On a guest's clock, the CPU starts at `now`, or else at the
+    clock's present time.
+
+    `step` needs `architecture`, such as "z80", and `read(address)`, which returns a byte of the
+    guest's memory. With `sites`, it also counts each address. Each of `spans` is "FROM:TO", two
+    symbols or addresses, and measures the time from one to the other.
     """
 
     def __init__(

@@ -14,7 +14,7 @@
  * prints. An event with a bad argument is skipped, and counted in the profile's notices. Every function
  * accepts a NULL recorder, and then does nothing. Text is UTF-8, and is copied.
  *
- * `now` is the time of an event in your own ticks, above -2**56 and below 2**61. Each event charges the
+ * `now` is the time of an event in your own ticks, above -2^56 and below 2^61. Each event charges the
  * time since its thread's last event to the innermost open frame.
  */
 #ifndef GP_GUESTPROF_H
@@ -75,7 +75,7 @@ GP_API int64_t gp_now(void);
 /* -- Names. Each returns a number for the events below. The same arguments return the same number, but
  * keeping it is faster than asking again. */
 
-/* Names a routine. */
+/* Names a routine, which is a function of the guest. */
 GP_API uint32_t gp_name(gp_recorder *gp, const char *name);
 /* Names a routine that is defined at a line of a source file. */
 GP_API uint32_t gp_name_in(gp_recorder *gp, const char *name, const char *file, int32_t line);
@@ -103,11 +103,11 @@ GP_API void gp_reenter(gp_recorder *gp, uint32_t name, int64_t now);
 GP_API uint32_t gp_depth(gp_recorder *gp);
 /* Closes frames until `depth` are open, as a guest's exception does. */
 GP_API void gp_unwind(gp_recorder *gp, uint32_t depth, int64_t now);
-/* Puts the innermost frame at a site, and counts a hit. Once gp_call or another event of a CPU has
- * come, that is the CPU's innermost frame. */
+/* Says that the innermost frame has come to a site, and counts a hit there. After gp_call or any other
+ * event of a CPU, it uses the CPU's innermost frame. */
 GP_API void gp_at(gp_recorder *gp, uint32_t site, int64_t now);
-/* Adds to a counter in the innermost frame and at its site, which are the CPU's as for gp_at. The amount
- * must not be negative. */
+/* Adds to a counter, in the same frame that gp_at would use and at that frame's site. The amount must
+ * not be negative. */
 GP_API void gp_count(gp_recorder *gp, uint32_t counter, int64_t amount);
 /* Begins a wait, whose time is not CPU time. */
 GP_API void gp_sleep(gp_recorder *gp, int64_t now);
@@ -138,7 +138,7 @@ GP_API void gp_stop(gp_recorder *gp, int64_t now);
 /* Records again after gp_stop. */
 GP_API void gp_start(gp_recorder *gp, int64_t now);
 
-/* -- A CPU's events. Its frames are kept by the stack pointer, which must grow down, and are named by
+/* -- A CPU's events. Frames are matched by the stack pointer, which must grow down, and are named by
  * their addresses. Give each event the time after its instruction, but gp_interrupt the time before the
  * entry. The CPU has run since time 0, unless its first event is gp_resume or the unit is "ns". */
 

@@ -1,4 +1,4 @@
-/* The notices that the library counts by itself. docs/notices.md says what each key means. */
+/* The notices that the library counts by itself. docs/limits.md says what each key means. */
 #pragma once
 
 #define EACH_NOTICE(X) \

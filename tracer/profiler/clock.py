@@ -10,10 +10,14 @@ from tracer import engine
 
 
 class CycleClock(engine.Ticks):
-    """Whole guest ticks, `hz` of them a second. `hz` is None for what is no time, such as gas.
+    """A clock that counts the guest's own ticks, such as cycles or instructions.
 
-    The time comes from `read()` if that is given, and else from `advance` and the latest `now`.
-    `bits` is the width of a counter that wraps.
+    `hz` is the number of ticks in a second, or None for a unit that is not time, such as gas.
+    `unit` is what reports call a tick.
+
+    If you give `read`, the profiler calls it to learn the time. Otherwise the clock moves when you
+    call `advance` or pass a later `now` to a hook. If the guest's counter wraps, give its width as
+    `bits`.
     """
 
     _per_thread: bool

@@ -28,8 +28,12 @@ Function = TypeVar("Function")
 class Profiler(engine.Hooks):
     """Records a call tree for each thread, from the moment it is made.
 
-    `timeline` keeps the order of events too: True for the newest 4,194,304, or a number.
-    `capture` streams them all to a file.
+    `clock` is "wall", "cpu" for each OS thread's CPU time, or a CycleClock. Calls deeper than
+    `max_depth` go under a frame called `<deeper>`. Once there are `max_nodes` call paths, new ones
+    go to a frame called `<other>`.
+
+    `timeline` also keeps the order of events: True keeps the newest 4,194,304, and a number keeps
+    that many. `capture` is a file to which everything is written while the program runs.
     """
 
     # With an instance dictionary, Python 3.13 would look each hook up in full at every call.
@@ -80,12 +84,12 @@ class Profiler(engine.Hooks):
         *,
         resumed: str | Callable[..., object] | None = None,
     ) -> Callable[[Function], Function]:
-        """A decorator for the function that calls guest routines: each routine is a frame.
+        """Decorates the function that calls guest routines, so that each routine is a frame.
 
         `key` tells which routine a call is for. It is a parameter's name with an optional path of
         attributes and indexes, such as "self.pc", or a function of the call's arguments. `name`
-        turns a key into a location, and is asked once for each, and again if that changes. Where
-        `resumed` is true, a coroutine goes on and no call is counted.
+        turns a key into a location, and its answer is cached until the key's contents change.
+        `resumed` is a second key. Where it is true, a coroutine goes on and no call is counted.
         """
         check_keys(key, resumed, name=name)
         describe = name or GuestNames().by_str
@@ -102,9 +106,10 @@ class Profiler(engine.Hooks):
         key: str | Callable[..., object],
         site: Callable[[Any], Site | int | None] | None = None,
     ) -> Callable[[Function], Function]:
-        """A decorator for a tree walker's `eval`: the open frame is at a site during each call.
+        """Decorates a tree walker's `eval`, so that its time goes to the guest's lines.
 
-        The key is a line, a Site or None, unless `site` turns it into one.
+        `key` is written as for `dispatch`. Its value is a line number, a Site, or None to leave the
+        line as it is. If it is something else, such as a node, `site` turns it into one of those.
         """
         check_keys(key, site=site)
         self._recorder.counts_steps = True
@@ -119,7 +124,7 @@ class Profiler(engine.Hooks):
         )
 
     def measure_thread(self, name: str) -> engine.ProfiledThread:
-        """A new guest thread, even if another has this name."""
+        """Returns a new guest thread with a call tree of its own, even if another has this name."""
         return self._recorder.measure_thread(name)
 
     def exit_all(self, now: int | None = None) -> None:

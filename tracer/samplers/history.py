@@ -21,16 +21,22 @@ class Phase(IntEnum):
 
 
 class GuestState(NamedTuple):
-    """Where the guest is. Addresses have 32 bits."""
+    """Where the guest is, as a CycleRing's probe returns it. Addresses have 32 bits."""
 
     phase: int = 0
+    """The part of the emulator that is running, as a Phase."""
     flags: int = 0
     """Bit 0 is set in an exception. Bits 1 to 7 are the emulator's own."""
     block: int = 0
+    """The address of the guest's current basic block."""
     fn: int = 0
+    """The address of the guest's current function."""
     ra: int = 0
+    """That function's return address."""
     native: int = 0
+    """The address that native code last reported."""
     disp: int = 0
+    """The address that the emulator last dispatched to."""
 
 
 class Sample(NamedTuple):

@@ -58,7 +58,7 @@ class NativeSampler(TimedSampler):
                 signals.watch(start, start + size)
 
     def remove_block(self, start: int) -> None:
-        """The block keeps the samples that it has."""
+        """Forgets the block that begins at `start`. It keeps the samples that it has."""
         with self._lock:
             self._catch_up()
             self._blocks.remove(start)
@@ -74,6 +74,7 @@ class NativeSampler(TimedSampler):
     # Results
 
     def overview(self) -> Overview:
+        """Returns how many samples were due, taken and missed."""
         with self._lock:
             self._catch_up()
             elapsed = self._elapsed_ns()

@@ -12,11 +12,15 @@ from tracer.symbols import Symbol
 
 
 class HostRow(NamedTuple):
+    """A host function's share of a NativeSampler's time."""
+
     location: FrameLocation
     share: float
 
 
 class BlockRow(NamedTuple):
+    """A JIT block's share of a NativeSampler's time."""
+
     name: str
     start: int
     share: float

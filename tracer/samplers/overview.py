@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 
 class Overview(NamedTuple):
+    """How a sampler kept up with its rate."""
+
     rate: float
     """The samples really taken in each second."""
     duration: float

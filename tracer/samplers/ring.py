@@ -24,10 +24,15 @@ _PHASES = frozenset(Phase)
 
 
 class CycleRing(engine.CycleTimer):
-    """Stores what `probe` returns every `period` guest cycles, as `advance` moves the clock.
+    """Samples a guest by its own clock, and keeps the newest `capacity` samples.
 
-    `period` defaults to GUESTPROF_PERIOD, or else 4,096, and 0 turns sampling off. `hz` is the
-    guest's cycles a second.
+    Call `advance` from the emulator's loop. Once in every `period` cycles it calls `probe`, which
+    says where the guest is. `period` defaults to the environment variable GUESTPROF_PERIOD, or else
+    to 4,096, and 0 turns sampling off. `jitter` moves each sample to a random place in its period.
+    `hz` is the number of guest cycles in a second.
+
+    Set the attribute `frame` to the number of the current video frame. A query's `frames` is then
+    the first and the last video frame to include, or None for all.
     """
 
     def __init__(
@@ -135,7 +140,11 @@ class CycleRing(engine.CycleTimer):
         return self._history.within(None)
 
     def overview(self) -> Overview:
-        """A sample is missed when one `advance` passes several periods. Its weight is kept."""
+        """Returns how many samples were due, taken and missed.
+
+        Samples are missed when one `advance` passes several periods. The sample that is taken then
+        counts for all of them.
+        """
         duration = self._weight * self._period / (self._hz or 1)
         return Overview.of(duration, self._weight, self.total)
 
@@ -147,7 +156,7 @@ class CycleRing(engine.CycleTimer):
         *,
         symbols: Symbols | None = None,
     ) -> list[Ranked]:
-        """The `n` heaviest values of `key`: fn, block, ra, native or disp."""
+        """Returns the `n` most sampled addresses. `key` is fn, block, ra, native or disp."""
         return ring_views.top(self._query(frames), key, n, symbols)
 
     def write_csv(self, path: str | os.PathLike[str], frames: VideoRange = None) -> Written:
@@ -155,7 +164,7 @@ class CycleRing(engine.CycleTimer):
         return ring_views.write_csv(self._query(frames), path)
 
     def snapshot(self, frames: VideoRange = None, *, symbols: Symbols | None = None) -> Snapshot:
-        """A thread for each phase, in which each `fn` is under its `ra`. Times are cycles."""
+        """Returns a profile in cycles. Each phase is a thread, and each `fn` is under its `ra`."""
         return Snapshot(
             threads=ring_views.trees(self._query(frames), self._period, symbols),
             ticks_per_second=self._hz,

@@ -20,6 +20,8 @@ _IN_EXCEPTION = 1
 
 
 class Ranked(NamedTuple):
+    """An address and its weight, which is the number of periods that were sampled there."""
+
     address: int
     weight: int
     share: float
@@ -28,6 +30,8 @@ class Ranked(NamedTuple):
 
 
 class Written(NamedTuple):
+    """How many rows a CSV file got, and the sum of their weights."""
+
     rows: int
     weight: int
 

@@ -42,6 +42,7 @@ class StackSampler(TimedSampler):
         super().__init__()
 
     def overview(self) -> Overview:
+        """Returns how many samples were due, taken and missed."""
         with self._lock:
             self._catch_up()
             elapsed = self._elapsed_ns()

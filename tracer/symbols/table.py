@@ -13,6 +13,8 @@ _LEAST_ENTRY = 0x100
 
 
 class Routine(NamedTuple):
+    """A routine's name and the addresses of its code."""
+
     name: str
     start: int
     end: int

@@ -20,9 +20,13 @@ _MOST_SITES = 1 << 18
 class GuestStack(engine.StackMirror):
     """Works out calls, returns, exceptions, tail calls and coroutines from a VM's own frames.
 
-    `key`, `resumed` and `position` are paths on a guest frame, or functions of it. `key` tells its
-    routine, and `name(key)` what that is called. `parent` leads to the caller's frame, where frames
-    are linked. `position` is the line, unless `site(key, position)` turns it into one.
+    `key`, `parent`, `resumed` and `position` each read something from a guest frame. Each is a path
+    of attributes and indexes, such as "code.name", or a function of the frame.
+
+    `key` gives the frame's routine, and `name(key)` what to call it. `parent` gives the caller's
+    frame, if frames are linked and not in a list. `resumed` is true for a frame that has run
+    before. `position` gives the line, or a value such as a bytecode offset that `site(key,
+    position)` turns into a line or a Site.
     """
 
     def __init__(

@@ -17,6 +17,8 @@ MAX_PENDING = 2_000_000
 
 
 class ThreadSummary(NamedTuple):
+    """One thread that a StackSampler has seen."""
+
     name: str
     samples: int
     busy: float
