@@ -71,7 +71,8 @@ def sentences(name: str, thing: Any) -> str:
 
 
 def parameters(function: Any) -> str:
-    kinds, parts = griffe.ParameterKind, []
+    kinds = griffe.ParameterKind
+    parts: list[str] = []
     stars = {kinds.var_positional: "*", kinds.var_keyword: "**"}
     given = [each for each in function.parameters if each.name not in ("self", "cls")]
     for kind, group in groupby(given, lambda each: each.kind):
