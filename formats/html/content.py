@@ -5,12 +5,13 @@ import zlib
 from base64 import b64encode
 from collections.abc import Sequence
 from operator import sub
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from formats.html import measures
 from formats.html.lanes import lanes
 from formats.html.names import short_names
 from formats.html.parts import Parts
+from formats.html.viewed import Viewed
 from formats.model import (
     NANOSECONDS,
     NO_TIME,
@@ -18,6 +19,7 @@ from formats.model import (
     Snapshot,
     ThreadTree,
     Timeline,
+    TreeBuilder,
     VideoFrames,
     described_notices,
     distinct_names,
@@ -67,14 +69,16 @@ def content(snapshot: Snapshot, options: Options) -> dict[str, object]:
     events, frames = drawn.timeline if options.timeline else None, snapshot.video_frames
     events = events and events.without_inlined()
     trees, reshaped = snapshot.threads, () if drawn is snapshot else drawn.threads
+    is_plain = options.timeline and drawn is snapshot
+    stacks, parts = _parts(snapshot, events) if is_plain else (None, None)
     locations, numbers = numbered(
-        [*(t.locations for t in (*trees, *reshaped)), events.locations if events else ()]
+        [*(t.locations for t in (*trees, *reshaped)), stacks.locations if stacks else ()]
     )
     number = {location: index for index, location in enumerate(locations)}
     found = listings(snapshot, options.folders)
     series = {
-        "video": frames and _video(frames, events, options.timeline),
-        "stacks": events and {"parents": events.parents, "routines": numbers[-1]},
+        "video": frames and _video(frames, parts, options.timeline),
+        "stacks": stacks and {"parents": stacks.parents, "routines": numbers[-1]},
         "lanes": events and lanes(events, frames),
     }
     return _heading(snapshot, locations) | {
@@ -197,13 +201,25 @@ def _changed_lines(found: ChangedLines) -> dict[str, object]:
     return {"lines": lines, "notes": notes}
 
 
-def _video(frames: VideoFrames, events: Timeline | None, wanted: bool) -> dict[str, object]:
-    why_not = "the profile has no timeline, or a view such as --thread left it out"
+def _parts(
+    snapshot: Snapshot, events: Timeline | None
+) -> tuple[Timeline | TreeBuilder | None, dict[str, Any] | None]:
+    """Returns the stacks, and their figures in each part of the video frames."""
+    frames = snapshot.video_frames
+    if frames and isinstance(snapshot, Viewed) and (whole := snapshot.whole_timeline()):
+        parts = Parts(frames, whole).content()
+        stacks, parts["cells"] = snapshot.moved(whole, parts["cells"])
+        return stacks, parts
+    return events, Parts(frames, events).content() if frames and events else None
+
+
+def _video(frames: VideoFrames, parts: dict[str, Any] | None, wanted: bool) -> dict[str, object]:
+    why_not = "the profile has no timeline, or a view such as --counter left it out"
     return {
         "first": frames.first,
         "work": frames.work,
         "idle": frames.idle,
         "pauses": [0, *map(sub, frames.starts[1:], frames.ends)],
-        "parts": events and Parts(frames, events).content(),
+        "parts": parts,
         "whyNot": why_not if wanted else "the timeline was left out of this report",
     }

@@ -4,6 +4,7 @@ from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from heapq import nlargest
 from itertools import pairwise
+from typing import Any
 
 from formats.model import Timeline, VideoFrames, blocks
 
@@ -49,7 +50,7 @@ class Parts:
         self._group(1)
         self._read(timeline)
 
-    def content(self) -> dict[str, object]:
+    def content(self) -> dict[str, Any]:
         """For each part: stack, calls, time and time asleep, of one stack after another."""
         cells = []
         for first in self._bounds[:-1]:

@@ -73,8 +73,12 @@ class Timeline:
 
     @cached_property
     def thread_names(self) -> tuple[str, ...]:
-        nodes = zip(self.parents, self.locations, strict=True)
-        return tuple(location.method for parent, location in nodes if parent == ROOT)
+        return tuple(self.locations[root].method for root in self.roots)
+
+    @cached_property
+    def roots(self) -> tuple[int, ...]:
+        """The stack that stands for each thread."""
+        return tuple(stack for stack, parent in enumerate(self.parents) if parent == ROOT)
 
     @cached_property
     def gaps(self) -> tuple[tuple[int | None, int], ...]:
@@ -141,9 +145,8 @@ class Timeline:
 
     def stacks_of(self, trees: Sequence[ThreadTree]) -> Iterator[list[int]]:
         """Yields the stack of each row, for each of the snapshot's trees."""
-        roots = (stack for stack, parent in enumerate(self.parents) if parent == ROOT)
         stack_of = self._index[0]
-        for root, tree in zip(roots, trees, strict=True):
+        for root, tree in zip(self.roots, trees, strict=True):
             stacks = [root] * (len(tree.depths) + 1)  # The spare last slot is the top level's.
             for row, (parent, location) in enumerate(
                 zip(tree.parents, tree.locations, strict=True)

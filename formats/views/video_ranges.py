@@ -7,7 +7,7 @@ from operator import sub
 
 import attrs
 
-from formats.model import ROOT, Snapshot, Timeline, VideoFrames, blocks
+from formats.model import Snapshot, Timeline, VideoFrames, blocks
 
 
 def video_range(snapshot: Snapshot, first: int, last: int | None = None) -> Snapshot:
@@ -67,10 +67,9 @@ def _pack(timeline: Timeline, frames: VideoFrames) -> Iterator[bytes]:
 
 def _events(timeline: Timeline, start: int, end: int) -> Iterator[tuple[int, int]]:
     """The time and word of each event, for slices that are cut to the range."""
-    roots = [stack for stack, parent in enumerate(timeline.parents) if parent == ROOT]
     ran_until: dict[int, int] = {}
     for thread, word, begin, finish in timeline.spans_within(start, end):
         if ran_until.get(thread) != begin:
-            yield begin, roots[thread] << blocks.FLAG_BITS
+            yield begin, timeline.roots[thread] << blocks.FLAG_BITS
         yield finish, word
         ran_until[thread] = finish

@@ -208,6 +208,22 @@ def test_a_range_across_a_pause(converted, clock, browser):
 
 
 @ONLY_CHROMIUM
+@pytest.mark.parametrize(
+    "view",
+    [
+        "--thread Main",
+        "--fold-recursion",
+        "--merge-threads --focus search",
+        "--fold-helpers swap --merge-threads",
+    ],
+)
+def test_a_video_frame_of_a_view(converted, profiles, browser, view):
+    report = converted(path := profiles("demo"), *view.split())
+    browser.get(f"{browser.current_url}#frames=2-3")
+    assert_equal(report, path, "--frames", "2-3", *view.split())
+
+
+@ONLY_CHROMIUM
 def test_video_frames_of_inlined_code(converted, profiles, browser):
     snapshot = formats.load(profiles("firmware-O2"))
     edges = array("q", (snapshot.duration * step // 4 for step in range(5)))

@@ -70,9 +70,12 @@ def measured(snapshot: Snapshot, args: Namespace) -> Snapshot:
     return formats.fold_inlined(snapshot) if args.fold_inlined else snapshot
 
 
-def read_view(args: Namespace, bar: ProgressBar, symbols: Symbols | None = None) -> Snapshot:
-    """A caller that has read the `symbols` already gives them."""
-    symbols = read_symbols(args) if symbols is None else symbols
+def read_view(args: Namespace, bar: ProgressBar) -> Snapshot:
+    return reshaped(read_part(args, bar, read_symbols(args)), args, args.merge_threads)
+
+
+def read_part(args: Namespace, bar: ProgressBar, symbols: Symbols | None) -> Snapshot:
+    """Returns the video frames and the measure that are asked for, with no frame moved."""
     snapshot = read_profile(args.profile, args, bar)
     bar.describe(f"Working on {args.profile}")
     with error_context(args.profile, ValueError):
@@ -87,9 +90,14 @@ def read_view(args: Namespace, bar: ProgressBar, symbols: Symbols | None = None)
         if symbols is not None:
             snapshot = formats.rename(snapshot, symbols)
             _warn_if_useless(symbols, snapshot, args.profile)
+        return snapshot
+
+
+def reshaped(snapshot: Snapshot, args: Namespace, merge_threads: bool = False) -> Snapshot:
+    with error_context(args.profile, ValueError):
         if args.thread is not None:
             snapshot = formats.only_thread(snapshot, args.thread)
-        if args.merge_threads:
+        if merge_threads:
             snapshot = formats.merge_threads(snapshot)
         if args.fold_helpers:
             snapshot = formats.fold_helpers(snapshot, *args.fold_helpers)

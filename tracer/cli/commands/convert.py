@@ -5,11 +5,12 @@ The content of IN tells its format, and the suffix of OUT tells the one to write
 
 import sys
 from argparse import ArgumentParser, Namespace
+from functools import partial
 
 import formats
 from tracer.cli.inputs import add_source_argument, read_symbols, source_folders
 from tracer.cli.output_options import add_writer_arguments, plan_outputs
-from tracer.cli.views import add_view_arguments, read_view
+from tracer.cli.views import add_view_arguments, read_part, reshaped
 from tracer.console import ProgressBar
 from tracer.recording import announce
 
@@ -40,8 +41,13 @@ def run(args: Namespace) -> int:
     output = output.with_sources(source_folders(inputs, args.source))
     with ProgressBar() as bar:
         symbols = read_symbols(args)
-        snapshot = read_view(args, bar, symbols)
+        whole = read_part(args, bar, symbols)
+        snapshot = reshaped(whole, args, args.merge_threads)
         if output.format.name == "html":  # Its hot spots need the trees as they are.
+            from formats.html import Viewed
+
+            if whole.timeline and not snapshot.timeline:
+                snapshot = Viewed.of(snapshot, whole, partial(reshaped, args=args))
             asked = {name: value for name in _RESHAPING if (value := getattr(args, name))}
             output = output._replace(options=output.options | asked)
         else:
