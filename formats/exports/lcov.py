@@ -45,7 +45,8 @@ def _hits(snapshot: Snapshot) -> _Hits:
     by_bank = defaultdict[int | None, Counter[int]](Counter)
     for _, site, callee, hits, *_ in (row for tree in snapshot.threads for row in tree.sites):
         if callee is None and hits and site.address is not None:
-            by_bank[site.bank][site.address] += hits
+            repeats = (site.instruction or "").startswith("rep")  # Each of its rounds is a hit.
+            by_bank[site.bank][site.address] += 1 if repeats else hits
     if not by_bank:
         raise ValueError("coverage needs a profile with addresses; record it with sites")
     if snapshot.sampled or {"sites_folded", "sites_left_out"} & set(snapshot.notices):

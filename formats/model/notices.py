@@ -38,7 +38,8 @@ MEANINGS = {
     "interrupts_abandoned": "interrupts never returned",
     "unexplained_jumps": "jumps came from no instruction, as when an interrupt is not reported",
     "tasks_guessed": "returns from an interrupt fitted several tasks, and no stack told which",
-    "calls_unfollowed": "machine has flat figures, in which no routine has a caller",
+    "calls_unfollowed": "run has flat figures, in which no routine has a caller",
+    "exec_unfollowed": "processes called exec, and QEMU did not run the new program",
     "stack_unseen": "blocks set the stack pointer to a value that QEMU did not show, so a stack's"
     " peak may be low",
     "symbols_unmatched": "addresses ran, and the symbols name none of them; if the program was"

@@ -17,6 +17,13 @@ from tests.qemu.running import all_figures, command
 QEMUS = {"x86-64": "x86_64", "x86": "i386", "68000": "m68k"}
 
 
+def runs_to_its_end(qemu, path):
+    """Linux lays a few of these bare programs out so that they crash early, or never end."""
+    log = f"timeout 5 {qemu} -d exec,nochain {path} 2>&1 | grep ^Trace | tail -n 3"
+    done = subprocess.run(log, shell=True, capture_output=True, cwd=Path(path).parent)
+    return b" run\n" in done.stdout
+
+
 def check(seed, folder):
     """Returns the differences, or None for a program that cannot be compared."""
     target, path, recipe = build(seed, folder)
@@ -27,9 +34,7 @@ def check(seed, folder):
     qemu = "arm" if target.startswith(("arm", "thumb", "cortex")) else QEMUS.get(target, target)
     # The program has no caller, so it crashes as it returns.
     line = command(folder, qemu, path)
-    try:  # Linux lays a few of these bare programs out so that they never end.
-        subprocess.run(line[-2:], capture_output=True, cwd=folder, timeout=5)
-    except subprocess.TimeoutExpired:
+    if not runs_to_its_end(*line[-2:]):
         return None
     subprocess.run(line, capture_output=True, cwd=folder, timeout=120)
     ours, theirs = (formats.load(folder / f"{name}.guestprof") for name in ("run", "e"))

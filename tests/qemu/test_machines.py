@@ -59,6 +59,20 @@ def test_two_tasks_that_wait_at_one_address_are_told_apart(tmp_path):
     assert (found["Task 1"]["fib"], found["Task 2"]["fib"]) == (fib_calls(12), fib_calls(13))
 
 
+def test_tasks_that_share_their_code_and_use_no_stack_are_told_apart(tmp_path):
+    source = (FIXTURES / "cortex_m/tasks.c").read_text()
+    loop = "static KEEP void churn(int n) { while (n--) mix(n); }\nKEEP void task_a"
+    source = source.replace("KEEP void task_a", loop).replace(
+        "work_a(), finish", "churn(900), finish"
+    )
+    source = source.replace("work_b(), finish", "churn(1100), finish")
+    firmware = cortex_m("cortex-m3", source, "-DROUNDS=1 -DPERIOD=50 -O1")
+    snapshot, _ = profile(tmp_path, "system-arm", *MPS2, firmware)
+    found = by_thread(snapshot)
+    assert (found["Task 1"]["mix"], found["Task 2"]["mix"], snapshot.notices) == (900, 1100, {})
+    assert found["PendSV"]["pick"] > 20
+
+
 @pytest.mark.parametrize("target", ["riscv32", "riscv64"])
 def test_a_timer_interrupts_a_risc_v(target, tmp_path):
     firmware = riscv(target, "riscv_timer.c")
@@ -100,7 +114,8 @@ def test_each_cpu_has_its_tree_and_takes_its_own_interrupts(tmp_path):
 def test_under_an_mmu_the_figures_are_flat_and_none_is_lost(tmp_path):
     source = (FIXTURES / "riscv_timer.c").read_text().replace("REG(0x2004004) = 0, rearm();", "")
     source = source.replace("csrsi mstatus, 8", "nop").replace("wfi", "nop")
-    with_mmu = source.replace("fib(20);", 'fib(9); __asm__("csrw satp, tp"); fib(20);')
+    off, on = r'__asm__("li t1, 0\n csrw satp, t1" ::: "t1");', '__asm__("csrw satp, tp");'
+    with_mmu = source.replace("fib(20);", f"{off} fib(9); {on} fib(20);")
     flat, tree = (
         profile(tmp_path, "system-riscv32", *VIRT, riscv("riscv32", text))[0]
         for text in (with_mmu, with_mmu.replace("satp", "mscratch"))

@@ -96,7 +96,7 @@ def test_every_line_equals_callgrinds_and_spans_and_coverage_are_written(tmp_pat
     assert "FNDA:10,crc32" in (tmp_path / "run.lcov").read_text()
 
 
-@pytest.mark.parametrize("seed", [2, 5, 6, 11, 12, 27, 32, 58])
+@pytest.mark.parametrize("seed", [2, 5, 6, 11, 12, 27, 32, 58, 183])
 def test_a_generated_program_has_the_tree_the_sites_and_the_peak_of_emulate(seed, tmp_path):
     library("unicorn")
     assert importlib.import_module("tests.qemu.generated").check(seed, tmp_path) == []
@@ -182,6 +182,42 @@ def test_each_thread_has_a_tree_and_libraries_have_names(tmp_path):
     assert calls(snapshot.threads[0])["pthread_create"] == 3
     first, never = snapshot.spans
     assert (first.count, first.min, never.count) == (3, first.max, 0)
+
+
+@pytest.mark.parametrize("target", ["x86-64", "aarch64"])
+def test_each_coroutine_is_a_task(target, tmp_path):
+    snapshot, _ = profile(tmp_path, EXITS[target][0], build(target, "coroutines.c", "-O1 -static"))
+    found = [under("work", thread) for thread in snapshot.threads]
+    assert [(each["work>fib"][0], each["work>yield"][0]) for each in found[1:]] == [(10, 10)] * 2
+    fibs = [calls(thread)["fib"] for thread in snapshot.threads]
+    assert fibs == [20 * fib_calls(3), 10 * fib_calls(5), 10 * fib_calls(6)]
+    assert found[0] == {}
+    assert max(peak.bytes for peak in formats.stack_peaks(snapshot)) < 16384
+    assert not snapshot.notices
+
+
+def test_a_program_with_the_note_of_go_is_flat(tmp_path):
+    note = r".pushsection .note.go.buildid, \"a\", @note\n .long 4, 0, 4, 0x6F47\n .popsection"
+    source = f'#include "coroutines.c"\n__asm__("{note}");'
+    program = build("x86-64", source, f"-O1 -static -I{FIXTURES}")
+    (thread,) = profile(tmp_path, "x86_64", program)[0].threads
+    assert paths(thread)["<outside>>yield"].calls == 20
+    assert paths(thread)["<outside>>fib"].calls == 100 + 150 + 250
+
+
+def test_an_exec_is_noticed_unless_it_fails(tmp_path):
+    for program, status, noticed in ("/bin/true", 0, 1), ("/no/such", 127, 0):
+        snapshot, _ = profile(tmp_path, "x86_64", "/usr/bin/env", program, status=status)
+        assert snapshot.notices.get("exec_unfollowed", 0) == noticed
+
+
+def test_the_symbols_of_another_build_are_refused(capsys):
+    program, other = (
+        build("x86-64", f"int main() {{ return {n}; }}", "-Wl,--build-id") for n in "01"
+    )
+    for symbols, cause in (other, "build id"), (counted("aarch64"), "CPU"):
+        assert main(["qemu", "--symbols", str(symbols), "--", "qemu-x86_64", str(program)]) == 2
+        assert capsys.readouterr().err.endswith(f"it has another {cause}\n")
 
 
 def test_a_child_process_has_a_tree(tmp_path):

@@ -5,11 +5,13 @@ from importlib import import_module
 from tracer.architectures.arm import it_block_end
 from tracer.architectures.description import Architecture, Instruction, Read, signed
 from tracer.architectures.mos6502 import describe_py65
+from tracer.architectures.stack_effects import copies_a_load
 
 __all__ = [
     "Architecture",
     "Instruction",
     "Read",
+    "copies_a_load",
     "describe_py65",
     "find_architecture",
     "it_block_end",

@@ -4,11 +4,11 @@ Whatever writes it in a way that is not listed counts as computed, and then the 
 """
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache
 from typing import TypeAlias
 
-from tracer.architectures.description import signed
+from tracer.architectures.description import Instruction, signed
 from tracer.engine import SpWrite
 
 Effect: TypeAlias = int | SpWrite
@@ -31,6 +31,15 @@ def _by_rules(mention: str, *rules: _Rule) -> Callable[[str], Effect]:
         return 0
 
     return effect
+
+
+def copies_a_load(block: Sequence[Instruction]) -> bool:
+    """Whether the last instruction copies a register that its block has just loaded from memory."""
+    *before, copy = (each.text for each in block)
+    register = re.escape(copy.rpartition(" ")[2])
+    mentions = (text for text in reversed(before) if re.search(rf" {register}(,|$)", text))
+    load = rf"(ld[rp]\S*|(c\.)?l[wd]\S*|mov) (\w+, )?{register}, .*[(\[].*"
+    return bool(re.fullmatch(load, next(mentions, "")))
 
 
 def _pushes(number: str) -> int:

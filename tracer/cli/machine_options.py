@@ -28,6 +28,8 @@ def check_coverage(
     outputs: Iterable[Output], args: Namespace, has_lines: Callable[[], bool]
 ) -> None:
     """Refuses it before the run. `has_lines` may be slow, and is asked only if it matters."""
-    is_wanted = any(output.format.name == "lcov" for output in outputs)
-    if is_wanted and (args.no_sites or not has_lines()):
-        raise ValueError("coverage needs symbols that have lines, and cannot go with --no-sites")
+    if any(output.format.name == "lcov" for output in outputs):
+        if args.no_sites:
+            raise ValueError("coverage cannot go with --no-sites")
+        if not has_lines():
+            raise ValueError("coverage needs symbols that have lines; build the guest with -g")

@@ -5,7 +5,7 @@ from functools import cache, lru_cache
 from itertools import pairwise
 
 from formats import FrameLocation, Site
-from tracer.architectures import Architecture, Instruction
+from tracer.architectures import Architecture, Instruction, copies_a_load
 from tracer.engine import GuestInstruction, SpWrite
 from tracer.profiler import Recorder
 from tracer.symbols import InlinedCall, Symbols, address_of, with_lines
@@ -44,13 +44,15 @@ class Describer:
         """The instructions are of one routine. Each counts for the site of its address."""
         symbols = self._symbols and with_lines(self._symbols, addresses[0], bank)
         site_of, begins, ends = self._recorder.instruction_site, self._begins, self._ends
-        found, offset = [], 0
+        found, offset = list[GuestInstruction](), 0
         for (size, text, *_), address in zip(block, addresses, strict=True):
             if symbols:
                 site, chain, line = self._in_source(symbols, address, bank, text)
             else:
                 site, chain, line = site_of(address, bank, text) if self._sites else 0, 0, 0
             pushes, writer = self._stack(text)
+            if writer is SpWrite.COPIED and copies_a_load(block[: len(found) + 1]):
+                writer = SpWrite.LOADED
             marks = begins.get(address, 0), ends.get(address, 0)
             found.append((offset, site, chain, line, pushes, writer, *marks))
             offset += size

@@ -1,9 +1,8 @@
-"""The guest's code, as far as QEMU has translated it."""
+"""The guest's code, from QEMU's translations and the files that they are of."""
 
-import os
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from functools import cache
 
 from tracer.architectures import Architecture, Instruction
 from tracer.engine import Flow
@@ -17,23 +16,25 @@ _WFI = (0x10500073).to_bytes(4, "little")
 class Code:
     def __init__(self, shared: Shared, architecture: Architecture) -> None:
         self._shared, self._architecture = shared, architecture
-        self._pages: defaultdict[int, bytearray] = defaultdict(lambda: bytearray(_PAGE))
+        self._pages: dict[tuple[str, int, int], bytearray] = {}
+        self._path = cache(shared.text)
+        self._mapping = "", 0
+        """The file of the latest block, and how far above its place there the block lies."""
 
     def read(self, address: int, count: int) -> Sequence[int]:
-        """What has not been translated reads as zeros."""
+        """What is in no file, and has not been translated, reads as zeros."""
         page, start = divmod(address, _PAGE)
-        found = self._pages[page][start : start + count]
+        found = self._page(page)[start : start + count]
         rest = count - len(found)
         return found + bytes(self.read(address + len(found), rest)) if rest else found
 
     def add(self, block: Translated) -> tuple[int, int]:
         """Returns the block's address, with the bit for Thumb, and the size of what runs."""
         address, size, name = block.address, block.size, self._architecture.name
+        self._mapping = (
+            (self._path(block.path), address - block.file_offset) if block.path else ("", 0)
+        )
         self._write(address, code := self._shared.stored(block.code, size))
-        if self._architecture.delay_slots and not (address + size) % _PAGE and block.path:
-            # A jump's delay slot may be on the next page, which QEMU has yet to translate.
-            with suppress(OSError), open(self._shared.text(block.path), "rb") as file:
-                self._write(address + size, os.pread(file.fileno(), 4, block.file_offset + size))
         if name.startswith("x86") and self._is_cut_short(block):
             size -= block.last_size
         if name.startswith("riscv") and _WFI in code:  # QEMU translates on, but never runs on.
@@ -46,11 +47,20 @@ class Code:
             size -= 2  # QEMU 7.2 has read ahead, into an instruction that runs over a page's end.
         return address | is_thumb, size
 
+    def _page(self, number: int) -> bytearray:
+        """A decoder looks at code that has yet to run, such as a delay slot on the next page."""
+        if (page := self._pages.get(key := (*self._mapping, number))) is None:
+            page = self._pages[key] = bytearray(_PAGE)
+            with suppress(OSError, OverflowError, ValueError), open(key[0], "rb") as file:
+                file.seek(number * _PAGE - key[1])
+                file.readinto(page)
+        return page
+
     def _write(self, address: int, code: bytes) -> None:
         while code:
             page, start = divmod(address, _PAGE)
             part, code = code[: _PAGE - start], code[_PAGE - start :]
-            self._pages[page][start : start + len(part)] = part
+            self._page(page)[start : start + len(part)] = part
             address += len(part)
 
     def _is_cut_short(self, block: Translated) -> bool:

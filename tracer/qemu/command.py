@@ -21,15 +21,17 @@ class Target(NamedTuple):
     sigaction: tuple[int, int]
     sigreturn: tuple[int, int]
     mapping: tuple[int, int, int]
-    """These three are numbers of Linux's system calls. The last has mmap, mmap2 and munmap."""
+    """It has mmap, mmap2 and munmap."""
+    execve: int
+    """These four are numbers of Linux's system calls."""
 
 
-_OLD = (174, 174), (119, 173), (90, 192, 91)
-_GENERIC = (134, 134), (139, 139), (222, 222, 215)
-_MIPS = (4067, 4194), (4119, 4193), (4090, 4210, 4091)
+_OLD = (174, 174), (119, 173), (90, 192, 91), 11
+_GENERIC = (134, 134), (139, 139), (222, 222, 215), 221
+_MIPS = (4067, 4194), (4119, 4193), (4090, 4210, 4091), 4011
 _TARGETS = {
     "i386": Target("x86", 0, *_OLD),
-    "x86_64": Target("x86-64", 1, (13, 13), (15, 15), (9, 9, 11)),
+    "x86_64": Target("x86-64", 1, (13, 13), (15, 15), (9, 9, 11), 59),
     "arm": Target("arm", 2, *_OLD),
     "aarch64": Target("aarch64", 3, *_GENERIC),
     "riscv32": Target("riscv32", 4, *_GENERIC),

@@ -1,41 +1,26 @@
-"""Takes the words of the plugin's rings through the recorder's follower."""
+"""Takes the words of the plugin's rings through the recorder's follower.
+
+Where the guest's stacks cannot be told apart, as under an MMU, the figures are flat: each
+instruction counts for the routine that holds it, and for no caller.
+"""
 
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any
 
 from tracer.adapters import AttachedCpu
 from tracer.architectures import find_architecture
-from tracer.profiler import Profiler
+from tracer.profiler import Profiler, recorder_of
 from tracer.qemu.code import Code
 from tracer.qemu.images import Images
 from tracer.qemu.shared import Ring, Shared
+from tracer.qemu.threads import COUNTED, EXPLAINED, UNSURE, Place, Thread
 
-_DRAINED, _NEW_BLOCK, _DIVERTED, _MARKED = range(4)
-UNSURE, COUNTED, EXPLAINED = 1, 32, 64
-"""These are the numbers of tracer/engine/binding/qemu."""
-
-
-class Place(NamedTuple):
-    """Where a thread stands in its ring."""
-
-    last: int = 0
-    """The number of the block that has last begun, or 0."""
-    flags: int = 0
-    sp: int = 1 << 32
-    """It has the low 32 bits of the stack pointer after that block."""
-
-
-class Thread:
-    """What a ring is of: a thread of a program, or a machine's CPU."""
-
-    def __init__(self, name: str) -> None:
-        self.name, self.place = name, Place()
-        self.task = name
-        """The task that it runs."""
-        self.spans = b""
-        """How far each span had come when another thread took its turn."""
+_DRAINED, _NEW_BLOCK, _DIVERTED, _MARKED, _SWITCHED = range(5)
+"""These are the numbers of tracer/engine/binding/qemu/rings.c."""
+_MOST_TASKS = 1000
+_NO_SYMBOL = "<no symbol>"
 
 
 class Follower(AttachedCpu):
@@ -51,6 +36,8 @@ class Follower(AttachedCpu):
         """The blocks at each address."""
         self._handlers: set[int] = set()
         self._thread: Thread | None = None
+        self._threads: list[Thread] = []
+        self._recorder, self._tasks, self._is_flat = recorder_of(profiler), 0, False
         super().__init__(
             profiler, self._count_executed, architecture=architecture, symbols=images, **options
         )
@@ -58,8 +45,12 @@ class Follower(AttachedCpu):
         self._describer.counts_blocks = True
         self._open_rings(shared.fields)
 
-    def new_thread(self, ring: Ring) -> Thread:
-        raise NotImplementedError
+    def add_thread(self, ring: Ring) -> Thread:
+        self._threads.append(thread := self._new_thread(ring))
+        thread.process = ring.process
+        if self._is_flat:
+            thread.task = f"{thread.name}{self._flat_suffix}"
+        return thread
 
     def follow(self, thread: Thread, index: int, end: int, is_last: bool) -> None:
         """Follows a ring up to the word `end`. Unless that `is_last`, it may leave some words."""
@@ -73,6 +64,8 @@ class Follower(AttachedCpu):
                 self._learn(number)
             elif reason == _MARKED:
                 self._take_mark(thread, number)
+            elif reason == _SWITCHED and sp is not None:
+                self._switch_stack(thread, self._shared.fields.translated[number].address, sp)
             else:
                 self._explain(thread, self._shared.fields.translated[number].address, sp)
 
@@ -80,6 +73,10 @@ class Follower(AttachedCpu):
         self._turn_to(thread)
         self._count_last(thread)
         self._unwind(1, self.now())
+        self._threads.remove(thread)
+
+    def _new_thread(self, ring: Ring) -> Thread:
+        raise NotImplementedError
 
     def _turn_to(self, thread: Thread) -> None:
         """The thread's events come next."""
@@ -99,7 +96,52 @@ class Follower(AttachedCpu):
         raise NotImplementedError
 
     def _take_mark(self, thread: Thread, number: int) -> None:
-        """Only a program has marks, for its signals and its children."""
+        """plugin_c/shared.h says what a mark is of."""
+        raise NotImplementedError
+
+    def _switch_stack(self, thread: Thread, address: int, sp: int) -> None:
+        """The guest's own code has gone over to another stack, as a coroutine does."""
+        self._count_last(thread)
+        name = thread.task_at(sp)
+        others = (each for each in self._threads if each.process == thread.process)
+        if name is None and any(each.task_at(sp) for each in others):
+            self._go_flat("a task moved from one thread to another")
+        elif self._switch_task(thread, name):
+            place = thread.place
+            thread.place = place._replace(sp=place.sp + place.distance_to(sp))
+            if self._block_ending(place.last, address)[1]:
+                self._go_on(thread)
+            elif place.last:
+                self._go_to(thread, address, thread.place.sp)
+            else:  # The end of the switch is no routine of a new task's.
+                thread.tops[thread.task] = thread.place.sp
+                thread.place = Place(0, EXPLAINED | UNSURE, thread.place.sp)
+
+    def _switch_task(self, thread: Thread, name: str | None) -> bool:
+        """Without a name, it is a new task. Returns False if there are too many."""
+        if name is None and self._tasks == _MOST_TASKS:
+            self._go_flat(f"the guest started more than {_MOST_TASKS:,} tasks")
+            return False
+        self._tasks += name is None
+        if (name := name or f"Task {self._tasks}") != thread.task:
+            thread.turn_to(name)
+            self.switch_task(name, self.now())
+        return True
+
+    def _go_flat(self, reason: str) -> None:
+        """It holds for all threads. One that has a tree keeps that, and goes on as another."""
+        current, self._is_flat = self._thread, True
+        self._flat_suffix = ", flat" if self._threads else ""
+        for thread in self._threads:
+            self._turn_to(thread)
+            self._count_last(thread)
+            thread.task = f"{thread.name}{self._flat_suffix}"
+        self.reset(self.now())
+        self._recorder.count("calls_unfollowed", example=reason)
+        self._flatten(self._recorder.number(_NO_SYMBOL))
+        if current:
+            self._turn_to(current)
+            self._switch_core(*self._task_named(current.task))
 
     def _count_last(self, thread: Thread) -> Place:
         """Returns a place from which the last block's ending can be followed later."""
@@ -116,6 +158,7 @@ class Follower(AttachedCpu):
     def _go_to(self, thread: Thread, address: int, sp: int | None) -> None:
         """The guest goes on at `address`, by no instruction."""
         sp = thread.place.sp if sp is None else sp
+        thread.tops.setdefault(thread.task, sp)
         self._land(address, sp, self.now())
         thread.place = Place(0, EXPLAINED | UNSURE, sp)
 

@@ -8,11 +8,18 @@ from pathlib import Path
 from typing import NamedTuple
 
 from formats import FormatError
-from tracer.symbols import ManySymbols, Symbols, moved, names_of
+from tracer.symbols import ManySymbols, Symbols, files_of, moved, names_of
 
 _EXECUTABLE = 1
 _DEBUG_FILES = Path("/usr/lib/debug/.build-id")
 _NONE = Symbols({})
+
+
+class _Identity(NamedTuple):
+    machine: str
+    build: str
+    """It is empty if the file has no build id."""
+    is_go: bool
 
 
 class _Image(NamedTuple):
@@ -33,11 +40,19 @@ class Images(ManySymbols):
     def __init__(self, program: str | None, given: Symbols | None) -> None:
         self._program = program and os.path.realpath(program)
         self._load, self._segments = cache(_load), cache(_segments)
+        if program and given:
+            _check_build(program, given)
         self._own = given or (self._load(self._program, True) if self._program else _NONE)
         vars(self).update(vars(self._own))
         self._placed: dict[tuple[str, int], _Image] = {}
         self._current = self._unplaced = _Image(self._own, range(0), None)
         """The image of the block that is being decoded."""
+
+    def __bool__(self) -> bool:
+        return bool(self._program or self._own)
+
+    def is_of_go(self) -> bool:
+        return bool(self._program and _identity(self._program).is_go)
 
     def place_program(self, start_of_code: int) -> None:
         """Without this, as on a bare machine, the program lies where it was linked."""
@@ -102,13 +117,31 @@ def _load(path: str, is_program: bool) -> Symbols:
 
 def _debug_file(path: str) -> Path | None:
     """Linux distributions install it under the file's build id."""
+    build = _identity(path).build
+    found = _DEBUG_FILES / build[:2] / f"{build[2:]}.debug"
+    return found if found.is_file() else None
+
+
+def _check_build(program: str, symbols: Symbols) -> None:
+    """Another build's symbols would give a believable profile with false names."""
+    machine, build, _ = _identity(program)
+    for file in files_of(symbols):
+        its_machine, its_build = machine, build
+        with suppress(FormatError):  # Only an ELF file tells its build.
+            its_machine, its_build, _ = _identity(file.path)
+        if its_machine != machine or (build and its_build and its_build != build):
+            kind = "CPU" if its_machine != machine else "build id"
+            raise ValueError(f"{file.path} is not of {program}: it has another {kind}")
+
+
+def _identity(path: str) -> _Identity:
     from tracer.symbols.elf import reading_elf  # pyelftools is slow to import.
 
     with open(path, "rb") as file, reading_elf(file) as elf:
-        notes = (note for each in elf.iter_segments("PT_NOTE") for note in each.iter_notes())
-        build = next((note["n_desc"] for note in notes if note["n_type"] == "NT_GNU_BUILD_ID"), "")
-    found = _DEBUG_FILES / build[:2] / f"{build[2:]}.debug"
-    return found if found.is_file() else None
+        notes = [note for each in elf.iter_sections("SHT_NOTE") for note in each.iter_notes()]
+        builds = (note["n_desc"] for note in notes if note["n_type"] == "NT_GNU_BUILD_ID")
+        is_go = any(note["n_name"].rstrip("\0") == "Go" for note in notes)
+        return _Identity(elf["e_machine"], next(builds, ""), is_go)
 
 
 def _segments(path: str) -> list[tuple[int, int, int]]:

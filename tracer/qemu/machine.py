@@ -2,27 +2,22 @@
 
 QEMU tells a plugin of no interrupt. One shows as a block that no instruction has led to. The block
 before it is counted then, and its ending is followed once the guest has come back.
-
-Where the stacks cannot be told apart, as under an MMU, the figures are flat: each instruction
-counts for the routine that holds it, and for no caller.
 """
 
 from collections.abc import Mapping
 from typing import Any
 
 from tracer.engine import Flow
-from tracer.profiler import Profiler, recorder_of
-from tracer.qemu.follower import COUNTED, EXPLAINED, UNSURE, Follower, Place, Thread
+from tracer.profiler import Profiler
+from tracer.qemu.follower import Follower
 from tracer.qemu.handlers import RESET, Handler
 from tracer.qemu.images import Images
-from tracer.qemu.shared import Ring, Shared
+from tracer.qemu.shared import Ring, Shared, Translated
+from tracer.qemu.threads import ADRIFT, EXPLAINED, GUESSED, NEAR, UNSURE, Place, Thread
 
-_NEAR = 96
-"""A task that goes on has a stack pointer within this of the one that was worked out for it."""
-_MOST_TASKS = 1000
 _MOST_NESTED = 32
+_MOST_CONTEXTS = 1 << 16
 _NO_ADDRESS = 1
-_NO_SYMBOL = "<no symbol>"
 _SETS_SATP = range(0x1800_9073, 0x1810_1073, 1 << 15)
 """These are `csrw satp` from each register but zero. QEMU ends a block there."""
 
@@ -32,8 +27,19 @@ class _Core(Thread):
         super().__init__(name)
         self.interrupted: list[Place] = []
         """What each open handler has interrupted."""
-        self.parked: dict[str, Place] = {}
-        """Where each of its other tasks stands."""
+        self.holder: str | None = name
+        """The task whose registers the open handlers would return to. A new one is None."""
+        self.has_loaded = False
+        """Whether a handler has ever been seen to load a task's registers."""
+        self._contexts: dict[int, str | None] = {}
+
+    def save_context(self, address: int) -> None:
+        if len(self._contexts) == _MOST_CONTEXTS:
+            self._contexts.clear()
+        self._contexts[address] = self.holder
+
+    def load_context(self, address: int) -> None:
+        self.holder, self.has_loaded = self._contexts.pop(address, None), True
 
 
 class MachineFollower(Follower):
@@ -51,48 +57,41 @@ class MachineFollower(Follower):
         vectors = handlers or {}
         names = dict(vectors.values())
         super().__init__(shared, profiler, architecture, images, interrupts=names, **options)
-        self._recorder, self._is_arm = recorder_of(profiler), architecture == "cortex-m"
+        self._is_arm = architecture == "cortex-m"
         self._codes = {address: handler.code for address, handler in vectors.items()}
-        self._cores: list[_Core] = []
-        self._tasks, self._is_flat = 0, False
+        self._has_guessed = False
         for address in vectors:
             self._add_handler(address)
         if handlers is None:
             self._go_flat("only a Cortex-M's or a RISC-V's interrupts are followed")
 
-    def new_thread(self, ring: Ring) -> Thread:
-        self._cores.append(core := _Core(f"CPU {ring.order}" if ring.order else "Main"))
-        if self._is_flat:
-            self._name_flat(core)
-        return core
-
-    def _go_flat(self, reason: str) -> None:
-        """It holds for all CPUs, since a task may move from one to another."""
-        current = self._thread
-        for core in self._cores:
-            self._turn_to(core)
-            self._count_last(core)
-            core.interrupted.clear()
-            self._name_flat(core)
-        self.reset(self.now())
-        self._recorder.count("calls_unfollowed", example=reason)
-        self._flatten(self._recorder.number(_NO_SYMBOL))
-        self._is_flat = True
-        if current:
-            self._turn_to(current)
-            self._switch_core(*self._task_named(current.task))
-
-    def _name_flat(self, core: _Core) -> None:
-        """A CPU that has run keeps the tree that it has."""
-        core.task = f"{core.name}, flat" if core.place.last else core.name
+    def _new_thread(self, ring: Ring) -> Thread:
+        return _Core(f"CPU {ring.order}" if ring.order else "Main")
 
     def _learn(self, number: int) -> None:
-        block = self._shared.fields.translated[number]
-        if self._architecture.name.startswith("riscv") and not self._is_flat:
-            last = self._shared.stored(block.code + block.size - block.last_size, block.last_size)
-            if int.from_bytes(last, "little") in _SETS_SATP:
-                self._go_flat("the guest set up an MMU")
         super()._learn(number)
+        is_riscv = self._architecture.name.startswith("riscv")
+        if (
+            is_riscv
+            and not self._is_flat
+            and self._sets_mmu(self._shared.fields.translated[number])
+        ):
+            self._go_flat("the guest set up an MMU")
+
+    def _sets_mmu(self, block: Translated) -> bool:
+        """Start-up code may turn the MMU off, by a register that it has just cleared."""
+        last = self._shared.stored(block.code + block.size - block.last_size, block.last_size)
+        if int.from_bytes(last, "little") not in _SETS_SATP:
+            return False
+        *before, write = self._architecture.decode(self._read_code, block.address, block.size)
+        register = write.text.rpartition(" ")[2]
+        clears = f"c.li {register}, 0", f"mv {register}, zero", f"addi {register}, zero, 0"
+        return not before or before[-1].text not in clears
+
+    def _take_mark(self, core: Thread, number: int) -> None:
+        """A Cortex-M's handler saves or loads the registers that a task keeps."""
+        assert isinstance(core, _Core)
+        (core.save_context if number & 1 else core.load_context)(number >> 1)
 
     def _explain(self, core: Thread, address: int, sp: int | None) -> None:
         assert isinstance(core, _Core)
@@ -110,10 +109,15 @@ class MachineFollower(Follower):
             flow == Flow.RESUME
             or (self._is_arm and may_end and self._has_left(core, flow, address, sp))
         ):
-            self._count_last(core)
+            left = self._count_last(core)
+            if not (self._is_arm or core.interrupted[1:] or left.flags & (UNSURE | GUESSED)):
+                core.load_context(left.sp & 0xFFFF_FFFF)  # A RISC-V's is where its stack ends.
             self._end_handler(core)
-            if is_handler and self._fit(core.place, address) < 2:
-                self._enter_handler(core, address, sp)
+            if (
+                is_handler
+                and self._fit(core.parked.get(core.holder or "", core.place), address) < 2
+            ):
+                self._enter_handler(core, address, sp, is_chained=True)
             elif core.interrupted:
                 self._go_on(core)
             else:
@@ -139,7 +143,7 @@ class MachineFollower(Follower):
             self.switch_task(task, self.now())
             self._unwind(1, self.now())
         core.task, core.parked = core.name, {}
-        if len(self._cores) == 1:  # The tasks that start again get the names that they had.
+        if len(self._threads) == 1:  # The tasks that start again get the names that they had.
             self._tasks = 0
 
     def _has_left(self, thread: Thread, flow: int, address: int, sp: int | None) -> bool:
@@ -149,13 +153,19 @@ class MachineFollower(Follower):
         came_from = self._shared.fields.translated[thread.place.last].address
         routine = self._images.routine_at(address)
         if routine is None or routine.start == address:
-            return sp is not None and abs(sp - thread.place.sp) > _NEAR
+            return sp is not None and abs(sp - thread.place.sp) > NEAR
         return not routine.start <= came_from < routine.end
 
-    def _enter_handler(self, core: _Core, address: int, sp: int | None) -> None:
+    def _enter_handler(
+        self, core: _Core, address: int, sp: int | None, is_chained: bool = False
+    ) -> None:
         if len(core.interrupted) == _MOST_NESTED:
             self._go_flat("the guest's interrupts no longer returned")
             return
+        if not core.interrupted and not is_chained:
+            core.holder = core.task
+        if not (self._is_arm or core.interrupted or sp is None):
+            core.save_context(sp & 0xFFFF_FFFF)
         core.interrupted.append(place := self._count_last(core))
         self._add_handler(address)
         self.interrupt(self._codes.get(address, address), address, self.now())
@@ -170,34 +180,41 @@ class MachineFollower(Follower):
         return 2 * (is_inside or self._block_ending(place.last, address)[1])
 
     def _resume_task(self, core: _Core, address: int, sp: int | None) -> None:
-        """A task is known by where it stands, and by its stack pointer."""
+        names = self._tasks_that_fit(core, address, sp)
+        routine = self._images.routine_at(address)
+        if not names and not (routine and routine.start == address):
+            if len(self._threads) > 1 or self._has_guessed:
+                self._go_flat("an interrupt returned to a task that could not be told")
+                return
+            names = [core.task]  # The handler has moved its PC.
+        if len(names) > 1:
+            self._has_guessed = True
+            self._recorder.count("tasks_guessed")
+        if self._switch_task(core, names[0] if names else None):
+            if self._fit(core.place, address):
+                self._go_on(core)
+            else:
+                self._go_to(core, address, sp)
+
+    def _tasks_that_fit(self, core: _Core, address: int, sp: int | None) -> list[str]:
+        """A task is known by where its registers were saved, where it stands, and its stack."""
+
+        def is_near(place: Place) -> bool:
+            return sp is None or bool(place.flags & ADRIFT) or abs(place.distance_to(sp)) <= NEAR
+
+        held = core.place if core.holder == core.task else core.parked.get(core.holder or "")
+        if core.holder and held and core.has_loaded and self._fit(held, address) and is_near(held):
+            return [core.holder]
+        routine = self._images.routine_at(address)
+        if core.holder is None and routine and routine.start == address:
+            return []
         tasks = {core.task: core.place} | core.parked
         fits = {name: fit for name, place in tasks.items() if (fit := self._fit(place, address))}
         if sp is None:
-            names = [name for name, fit in fits.items() if fit == max(fits.values())]
-            if len(names) > 1:
-                self._recorder.count("tasks_guessed")
-        else:
-            distances = {name: abs(tasks[name].sp - sp) for name in fits}
-            names = [name for name in fits if distances[name] <= _NEAR]
-            names.sort(key=distances.__getitem__)
-        routine = self._images.routine_at(address)
-        if not names and not (routine and routine.start == address):
-            if len(self._cores) > 1:
-                self._go_flat("a task may have moved from one CPU to another")
-                return
-            # Its stack pointer was not known when it was left, or the handler has moved its PC.
-            names = [name for name, fit in fits.items() if fit == 2] or [core.task]
-        if not names and self._tasks == _MOST_TASKS:
-            self._go_flat(f"the guest started more than {_MOST_TASKS} tasks")
-            return
-        self._tasks += not names
-        name = names[0] if names else f"Task {self._tasks}"
-        if name != core.task:
-            core.parked[core.task], core.task = core.place, name
-            self.switch_task(name, self.now())
-            core.place = core.parked.pop(name, Place(0, COUNTED, core.place.sp))
-        if name in fits:
-            self._go_on(core)
-        else:
-            self._go_to(core, address, sp)
+            return [name for name, fit in fits.items() if fit == max(fits.values())]
+        distances = {name: abs(tasks[name].distance_to(sp)) for name in fits}
+        if near := [name for name in fits if distances[name] <= NEAR]:
+            return [min(near, key=distances.__getitem__)]
+        if routine and routine.start == address:
+            return []
+        return [name for name, fit in fits.items() if fit == 2]  # Its stack pointer was not known.

@@ -4,14 +4,17 @@ from collections import defaultdict, deque
 from itertools import count
 from typing import Any, NamedTuple
 
-from tracer.qemu.follower import EXPLAINED, UNSURE, Follower, Place, Thread
+from tracer.qemu.follower import Follower
 from tracer.qemu.shared import Ring
+from tracer.qemu.threads import EXPLAINED, UNSURE, Place, Thread
 
 _SIGNAL_FRAME = 128
 """To enter a handler, Linux moves the stack pointer by more than this."""
 _OWN_STACK = (1 << 61) - 1
 """As a call's stack pointer, this keeps the frames below it open wherever the real one goes."""
 _MOST_NESTED = 64
+_SIGRETURN, _EXEC, _BACK_FROM_EXEC = range(3)
+"""These are the marks of plugin_c/shared.h. Any other is of a fork."""
 
 
 class _Interrupted(NamedTuple):
@@ -29,10 +32,14 @@ class ProgramFollower(Follower):
             lambda: deque(maxlen=_MOST_NESTED)
         )
         self._thread_numbers, self._process_numbers = count(2), count(2)
+        self._replaced: set[Thread] = set()
+        """These have called exec, and have not come back."""
         self._children: dict[int, Thread] = {}
         """Those that have been forked and have not run yet, by the number of the fork."""
+        if self._images.is_of_go():
+            self._go_flat("Go moves its stacks, and its goroutines from thread to thread")
 
-    def new_thread(self, ring: Ring) -> Thread:
+    def _new_thread(self, ring: Ring) -> Thread:
         if ring.forked:
             return self._children.pop(ring.forked, None) or self._new_child()
         return Thread(f"Thread {next(self._thread_numbers)}" if ring.order else "Main")
@@ -47,14 +54,22 @@ class ProgramFollower(Follower):
             for address in filter(None, self._shared.fields.handlers):
                 self._add_handler(address)
 
+    def end(self, thread: Thread) -> None:
+        super().end(thread)
+        if thread in self._replaced:
+            self._recorder.count("exec_unfollowed", example=thread.name)
+
     def _take_mark(self, thread: Thread, number: int) -> None:
-        if not number:
-            self._return_from_signal(thread)
-            return
-        child = self._children[number] = self._new_child()
-        child.place = self._count_last(thread)
-        self._interrupted[child] = self._interrupted[thread].copy()
-        self._fork(*self._task_named(child.name))
+        if number == _SIGRETURN:
+            if not self._is_flat:
+                self._return_from_signal(thread)
+        elif number in (_EXEC, _BACK_FROM_EXEC):
+            self._replaced ^= {thread}
+        elif not self._is_flat:
+            child = self._children[number] = self._new_child()
+            child.place = self._count_last(thread)
+            self._interrupted[child] = self._interrupted[thread].copy()
+            self._fork(*self._task_named(child.name))
 
     def _explain(self, thread: Thread, address: int, sp: int | None) -> None:
         place = thread.place

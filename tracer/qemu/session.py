@@ -10,11 +10,12 @@ from typing import Any
 
 from tracer.profiler import Profiler
 from tracer.qemu.command import QemuCommand
-from tracer.qemu.follower import Follower, Thread
+from tracer.qemu.follower import Follower
 from tracer.qemu.images import Images
 from tracer.qemu.machine import MachineFollower
 from tracer.qemu.program import ProgramFollower
 from tracer.qemu.shared import RING_ENDED, RING_FREE, RING_OPEN, Shared
+from tracer.qemu.threads import Thread
 
 _NEWEST_VERSION = 5
 _BUSY = 1 << 15
@@ -40,7 +41,7 @@ class Session:
         command, shared = self._command, Shared()
         fields, target = shared.fields, command.target
         fields.family, fields.is_system = target.family, command.is_system
-        fields.sigaction, fields.sigreturn, fields.mapping = target[2:]
+        fields.sigaction, fields.sigreturn, fields.mapping, fields.execve = target[2:]
         fields.counts_memory = self._count_memory
         with ExitStack() as stack:
             process = subprocess.Popen(command.with_plugin(shared.descriptor), close_fds=False)
@@ -56,6 +57,8 @@ class Session:
             )
         if not fields.translations:
             self.problem = f"{command.name} ran no guest code"
+            if not (command.program or command.is_system):
+                self.problem += "; give it the path of an ELF file, and no script or bare name"
         elif fields.overflowed:
             self.problem = "the guest had too many threads at once, or too much code, to follow"
         return process.returncode
@@ -82,7 +85,7 @@ class Session:
         if end > start or (is_last and index in self._threads):
             follower = self._follower = self._follower or self._new_follower(shared, profiler)
             if index not in self._threads:
-                self._threads[index] = follower.new_thread(ring)
+                self._threads[index] = follower.add_thread(ring)
             follower.follow(self._threads[index], index, end, is_last)
             if is_last:
                 follower.end(self._threads.pop(index))

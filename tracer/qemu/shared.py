@@ -38,6 +38,7 @@ class Layout(ctypes.Structure):
         *_fields(c_uint32, "family is_system counts_memory"),
         *_fields(c_int32 * 2, "sigaction sigreturn"),
         ("mapping", c_int32 * 3),
+        ("execve", c_int32),
         *_fields(c_uint32, "closed version rings_used rings_opened translations stored"),
         *_fields(c_uint32, "handler_count overflowed forks"),
         ("start_code", c_uint64),

@@ -138,6 +138,8 @@ def is_plain_label(symbols: Symbols, address: int, bank: int | None) -> bool:
 def next_change(symbols: Symbols, address: int, bank: int | None) -> int:
     """Returns an address up to which `routine_at` gives the same as for this one."""
     own = symbols._around(address, bank)
+    if type(own) is not Symbols:  # A subclass may have answers of its own.
+        return address + 1
     change = own._image.next_change(address - own._offset, bank) + own._offset
     return min(change, (address | 0xFFF) + 1)  # Another program may begin on the next page.
 
@@ -145,7 +147,7 @@ def next_change(symbols: Symbols, address: int, bank: int | None) -> int:
 def with_lines(symbols: Symbols, address: int, bank: int | None) -> Symbols | None:
     """Returns the symbols of the program that holds `address`, unless they have no lines."""
     own = symbols._around(address, bank)
-    return own if own._image.has_lines() else None
+    return own if type(own) is not Symbols or own._image.has_lines() else None
 
 
 def is_banked(symbols: Symbols) -> bool:

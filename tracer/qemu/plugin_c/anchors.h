@@ -82,3 +82,13 @@ static bool is_anchor(int family, const uint8_t *code, size_t size, int64_t *dis
         return (word >> 16 == 0xAFBF || word >> 16 == 0x8FBF) && at(distance, signed_bits(word, 0, 16));
     }
 }
+
+/* Returns whether it is Thumb's ldm or stm of at least r4 to r7, away from the stack. An RTOS keeps a task's
+ * registers in this way, and the address tells which task that is. */
+static bool moves_context(const uint8_t *code, size_t size)
+{
+    if (size == 2)
+        return code[1] >> 4 == 0xC && code[0] >> 4 == 0xF;
+    int kind = (code[0] | code[1] << 8) & 0xFFC0;
+    return size == 4 && (kind == 0xE880 || kind == 0xE900) && (code[0] & 15) != 13 && code[2] >> 4 == 0xF;
+}

@@ -90,6 +90,17 @@ static void on_anchor(unsigned cpu, uint32_t access, uint64_t address, void *dis
     put(cpu, ((uint32_t)(address - (uintptr_t)distance) & ~3u) | ANCHOR_WORD);
 }
 
+/* It is called for each register, and notes the first. */
+static void on_context(unsigned cpu, uint32_t access, uint64_t address, void *instruction)
+{
+    static __thread uint64_t next_address;
+    static __thread void *last_instruction;
+    if (address != next_address || instruction != last_instruction)
+        put(cpu, ((uint32_t)address & ~7u) | qemu_plugin_mem_is_store(access) << 2 | MARK_WORD);
+    next_address = address + 4;
+    last_instruction = instruction;
+}
+
 static void on_access(unsigned cpu, uint32_t access, uint64_t address, void *index)
 {
     put(cpu, (uint32_t)(uintptr_t)index << 3 | qemu_plugin_mem_is_store(access) << 2 | ACCESS_WORD);
@@ -219,6 +230,8 @@ static void on_translation(PluginId id, Translation *translation)
         may_be_either &= code[1] >= 0xE8 || (i + 1 == block.count && code[3] >= 0xE8 && !((block.address + block.size) % 1024));
         if (is_anchor((int)shared->family, code, size, &distance))
             block.anchor = i;
+        if (shared->is_system && shared->family == ARM && moves_context(code, size))
+            qemu_plugin_register_vcpu_mem_cb(instruction, on_context, NO_REGISTERS, READS_AND_WRITES, (void *)(uintptr_t)place);
         if (shared->counts_memory)
             qemu_plugin_register_vcpu_mem_cb(instruction, on_access, NO_REGISTERS, READS_AND_WRITES, (void *)(uintptr_t)i);
     }
@@ -243,7 +256,9 @@ static void on_syscall(PluginId id, unsigned cpu, int64_t number, uint64_t first
     new_action = second;
     calling_cpu = cpu;
     if (number == shared->sigreturn[0] || number == shared->sigreturn[1])
-        put(cpu, MARK_WORD);
+        put(cpu, SIGRETURN_MARK << 2 | MARK_WORD);
+    if (number == shared->execve)
+        put(cpu, EXEC_MARK << 2 | MARK_WORD);
 }
 
 /* The call has succeeded, so the guest's `struct sigaction` can be read. */
@@ -269,6 +284,8 @@ static void on_syscall_return(PluginId id, unsigned cpu, int64_t number, int64_t
         has_forked = false;
         rings[cpu % MOST_CPUS] = claim_ring(last_fork);
     }
+    if (number == shared->execve)
+        put(cpu, BACK_FROM_EXEC_MARK << 2 | MARK_WORD);
     if (number == shared->mapping[0] || number == shared->mapping[1] || number == shared->mapping[2])
         STORE(has_remapped, true);
     if ((number == shared->sigaction[0] || number == shared->sigaction[1]) && !result && new_action)
@@ -277,7 +294,7 @@ static void on_syscall_return(PluginId id, unsigned cpu, int64_t number, int64_t
 
 static void before_fork(void)
 {
-    last_fork = ADD(shared->forks, 1) + 1;
+    last_fork = ADD(shared->forks, 1) + FIRST_FORK;
     if (!shared->is_system && rings[calling_cpu % MOST_CPUS])
         put(calling_cpu, last_fork << 2 | MARK_WORD);
 }

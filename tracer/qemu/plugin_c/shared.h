@@ -18,8 +18,12 @@ enum {
     BLOCK_WORD,  /* The translation of this number begins to run. */
     ANCHOR_WORD, /* These are bits 2 to 31 of the stack pointer before the running block's anchor. */
     ACCESS_WORD, /* Bit 2 is set for a write, and the rest are the instruction's index in the running block. */
-    MARK_WORD,   /* With 0, a signal's handler returns. Otherwise the thread forks a child of this `forked`. */
+    MARK_WORD,
 };
+
+/* A program's mark is one of these, or else it forks a child of this `forked`. A Cortex-M's has bits 3 to 31 of
+ * an address where it keeps registers, above a bit that is set if it stores them. */
+enum { SIGRETURN_MARK, EXEC_MARK, BACK_FROM_EXEC_MARK, FIRST_FORK };
 
 enum { RING_FREE, RING_CLAIMED, RING_OPEN, RING_ENDED };
 enum { X86, X86_64, ARM, AARCH64, RISCV32, RISCV64, MIPS, MIPSEL, M68000 };
@@ -43,8 +47,8 @@ typedef struct {
 typedef struct {
     /* The reader sets these before the run. */
     uint32_t family, is_system, counts_memory;
-    int32_t sigaction[2], sigreturn[2], mapping[3]; /* These are the numbers of system calls. */
-    uint32_t closed;                                /* Nobody reads any more. */
+    int32_t sigaction[2], sigreturn[2], mapping[3], execve; /* These are the numbers of system calls. */
+    uint32_t closed; /* Nobody reads any more. */
     /* The plugin sets these. */
     uint32_t version, rings_used, rings_opened, translations, stored, handler_count;
     uint32_t overflowed; /* A thread has had no ring, or a block no room. */

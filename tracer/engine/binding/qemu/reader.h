@@ -15,7 +15,7 @@ typedef struct {
     bool is_jumped_to;          /* A shortcut takes it to be no routine's entry. */
 } Known;
 
-/* These are the bits of a place's `flags`, as in tracer/qemu/follower.py. */
+/* These are the bits of a place's `flags`, as in tracer/qemu/threads.py. */
 enum {
     UNSURE = 1,     /* The stack pointer is to be sought in the words to come. */
     ANCHORED = 2,   /* The last block has shown its anchor. */
@@ -121,3 +121,5 @@ typedef struct {
 bool look_ahead(RingReader *, Cursor *, const Place *, bool is_diversion);
 void take_what_was_found(FlowTracker *, Place *, Known *last, int64_t sp, bool is_rough);
 void take_anchor(FlowTracker *, Place *, const Known *last, uint32_t word);
+/* Returns whether the last block has set the stack pointer to another stack, with calls open on its own. */
+bool has_left_stack(const Stack *, const Known *last, int64_t sp);

@@ -12,7 +12,7 @@
 #define STRETCH (1 << 15) /* The writer gets its room back after at most this many words. */
 
 /* These are the reasons to stop, as in tracer/qemu/follower.py. */
-enum { DRAINED, NEW_BLOCK, DIVERTED, MARKED, FAILURE, GOES_ON };
+enum { DRAINED, NEW_BLOCK, DIVERTED, MARKED, SWITCHED, FAILURE, GOES_ON };
 
 static bool know_of(GuestEvents *self, uint32_t number)
 {
@@ -184,6 +184,13 @@ static bool needs_explaining(const GuestEvents *self, const Known *last, const K
            || (cpu->interrupts && self->reader->shared->family == ARM && may_end_handler(cpu, last->last_piece));
 }
 
+/* A handler may use any stack, and a Cortex-M changes its task only in one. */
+static bool may_switch(const GuestEvents *self)
+{
+    const Shared *shared = self->reader->shared;
+    return !self->reader->elsewhere && !self->tracker.cpu.interrupts && !(shared->is_system && shared->family == ARM);
+}
+
 static int take_block(GuestEvents *self, Cursor *cursor, Place *place, uint32_t number)
 {
     RingReader *reader = self->reader;
@@ -203,6 +210,11 @@ static int take_block(GuestEvents *self, Cursor *cursor, Place *place, uint32_t 
             return DIVERTED;
         take_what_was_found(tracker, place, last, cursor->sp, reader->look.is_rough);
     }
+    if (last->writer && place->flags < COUNTED && may_switch(self) && has_left_stack(tracker->cpu.stack, last, place->sp)) {
+        cursor->sp = place->sp;
+        place->sp = tracker->cpu.stack->sp - last->pushed;
+        return SWITCHED;
+    }
     if (last->hides_low && !last->is_noticed) {
         cpu_count(&tracker->cpu, STACK_UNSEEN, 1);
         last->is_noticed = true;
@@ -210,6 +222,9 @@ static int take_block(GuestEvents *self, Cursor *cursor, Place *place, uint32_t 
     Before before = before_step(tracker);
     if (!arrive_at(self, last, next, place))
         return FAILURE;
+    Stack *stack = tracker->cpu.stack;
+    if (stack != tracker->cpu.stacks && !stack->is_handler && stack->sp > stack->home && stack->base == stack->home)
+        stack->base = stack->home = stack->sp; /* A task begins by popping what was laid out for it. */
     bool is_sure = !(place->flags & GUESSED) || (last->block && last->block->target != NOWHERE);
     if (is_plain && last->block && (keeps || (is_sure && leads_to(last->block, next->address))))
         shortcuts_remember(reader, tracker, &before, place->last, number, place->sp);
@@ -230,7 +245,7 @@ static int take_word(GuestEvents *self, Cursor *cursor, Place *place)
         count_access(last->block, word);
     } else if ((word & 3) == MARK_WORD) {
         cursor->number = word >> 2;
-        reason = MARKED;
+        reason = self->reader->shared->is_system && !self->tracker.cpu.interrupts ? GOES_ON : MARKED;
     } else if (!(place->flags & ANCHORED) && last->has_anchor) {
         take_anchor(&self->tracker, place, last, word);
     }

@@ -5,6 +5,8 @@
 #include "binding/qemu/reader.h"
 
 #define FARTHEST_LOOK 65536 /* This many words are searched for an anchor. */
+#define STACK_SLACK 256     /* A stack pointer that is set to within this of a stack is on that. */
+#define LARGEST_FRAME (1 << 24)
 
 /* An anchor has only the low bits, so the stack pointer is taken to be the nearest that has them. */
 HOT int64_t nearest(int64_t sp, uint32_t word)
@@ -53,7 +55,7 @@ bool look_ahead(RingReader *self, Cursor *cursor, const Place *place, bool is_di
             return cursor->number = 0, cursor->is_last;
         const Known *last = &self->known[look->last];
         uint32_t word = ring->words[look->at % RING_WORDS];
-        if ((word & 3) == MARK_WORD)
+        if ((word & 3) == MARK_WORD && !self->shared->is_system)
             break;
         bool is_anchor = (word & 3) == ANCHOR_WORD && last->has_anchor;
         if (is_anchor && look->depth == 1 && !look->is_rough && goes_back(last) && !last->writes_after_anchor && last->writer != SP_LOADED
@@ -111,4 +113,13 @@ void take_what_was_found(FlowTracker *tracker, Place *place, Known *last, int64_
         end_guess(tracker, place, sp - place->sp, last->writer);
     if (sp == NO_SP || is_rough)
         go_on_guessing(tracker, place, last);
+}
+
+bool has_left_stack(const Stack *stack, const Known *last, int64_t sp)
+{
+    if (stack->sp == NO_SP || (stack->home - stack->track->stack_bytes - STACK_SLACK <= sp && sp <= stack->home + STACK_SLACK))
+        return false;
+    int64_t lowered = stack->sp - last->pushed - sp;
+    bool is_set = last->writer == SP_LOADED || (last->writer == SP_COPIED && goes_back(last));
+    return (sp > stack->base + STACK_SLACK || lowered > (is_set ? STACK_SLACK : LARGEST_FRAME)) && stack_calls_from(stack, 1);
 }
