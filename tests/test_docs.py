@@ -113,12 +113,7 @@ def test_the_readmes_commands_profile_each_kind_of_guest(guest, as_a_user, tmp_p
     assert routine in (tmp_path / "run.html").read_text("utf-8")
 
 
-LINES_ARE_LOST = pytest.mark.xfail(reason="with_lines ignores the line_at of a subclass of Symbols")
-
-
-@pytest.mark.parametrize(
-    "page", ["README.md", "docs/cli.md", pytest.param("docs/lines.md", marks=LINES_ARE_LOST)]
-)
+@pytest.mark.parametrize("page", ["README.md", "docs/cli.md", "docs/lines.md"])
 def test_the_tables_that_are_quoted_from_the_demo_are_its_own(page, demo):
     printed = "".join(guestprof(name, "demo.guestprof", cwd=demo) for name in ("show", "annotate"))
     rows = {" ".join(line.split()) for line in printed.splitlines()}

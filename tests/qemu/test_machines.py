@@ -128,6 +128,18 @@ def test_under_an_mmu_the_figures_are_flat_and_none_is_lost(tmp_path):
     assert ours == theirs
 
 
+def test_a_handler_that_leaves_by_a_plain_return_gives_no_false_tree(tmp_path):
+    source = (FIXTURES / "riscv_timer.c").read_text().replace('"wfi', '"nop')
+    leave = r'__asm__("csrr ra, mepc\n csrci mstatus, 8\n ret");'
+    source = source.replace("interrupt, aligned", "naked, aligned").replace(
+        "ticks++, rearm();", leave
+    )
+    source = source.replace("fib(20);", '__asm__ volatile("wfi" ::: "ra"); fib(20);')
+    snapshot, _ = profile(tmp_path, "system-riscv32", *VIRT, riscv("riscv32", source))
+    found = by_thread(snapshot)
+    assert (found["on_timer"]["fib"], found["Main, flat"]["fib"]) == (0, fib_calls(20))
+
+
 def test_a_machine_whose_interrupts_are_not_followed_is_flat(tmp_path):
     source = r"""__attribute__((noipa))
         int fib(int n) { return n < 2 ? n : fib(n - 1) + fib(n - 2); }

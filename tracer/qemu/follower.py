@@ -111,7 +111,7 @@ class Follower(AttachedCpu):
             thread.place = place._replace(sp=place.sp + place.distance_to(sp))
             if self._block_ending(place.last, address)[1]:
                 self._go_on(thread)
-            elif place.last:
+            elif place.last or self._is_entry(address):
                 self._go_to(thread, address, thread.place.sp)
             else:  # The end of the switch is no routine of a new task's.
                 thread.tops[thread.task] = thread.place.sp
@@ -161,6 +161,10 @@ class Follower(AttachedCpu):
         thread.tops.setdefault(thread.task, sp)
         self._land(address, sp, self.now())
         thread.place = Place(0, EXPLAINED | UNSURE, sp)
+
+    def _is_entry(self, address: int) -> bool:
+        routine = self._images.routine_at(address)
+        return routine is not None and routine.start == address
 
     def _add_handler(self, address: int) -> None:
         """From now on, `_explain` hears of each arrival there that is not by a direct branch."""

@@ -70,18 +70,13 @@ class MachineFollower(Follower):
 
     def _learn(self, number: int) -> None:
         super()._learn(number)
-        is_riscv = self._architecture.name.startswith("riscv")
-        if (
-            is_riscv
-            and not self._is_flat
-            and self._sets_mmu(self._shared.fields.translated[number])
-        ):
+        if not self._is_flat and self._sets_mmu(self._shared.fields.translated[number]):
             self._go_flat("the guest set up an MMU")
 
     def _sets_mmu(self, block: Translated) -> bool:
         """Start-up code may turn the MMU off, by a register that it has just cleared."""
         last = self._shared.stored(block.code + block.size - block.last_size, block.last_size)
-        if int.from_bytes(last, "little") not in _SETS_SATP:
+        if self._is_arm or int.from_bytes(last, "little") not in _SETS_SATP:
             return False
         *before, write = self._architecture.decode(self._read_code, block.address, block.size)
         register = write.text.rpartition(" ")[2]
@@ -113,10 +108,8 @@ class MachineFollower(Follower):
             if not (self._is_arm or core.interrupted[1:] or left.flags & (UNSURE | GUESSED)):
                 core.load_context(left.sp & 0xFFFF_FFFF)  # A RISC-V's is where its stack ends.
             self._end_handler(core)
-            if (
-                is_handler
-                and self._fit(core.parked.get(core.holder or "", core.place), address) < 2
-            ):
+            held = core.parked.get(core.holder or "", core.place)
+            if is_handler and self._fit(held, address) < 2:
                 self._enter_handler(core, address, sp, is_chained=True)
             elif core.interrupted:
                 self._go_on(core)
@@ -125,6 +118,8 @@ class MachineFollower(Follower):
         elif flow == Flow.RESUME:
             self._count_last(core)
             self._go_to(core, address, sp)
+        elif core.interrupted and flow == Flow.RETURN and not (is_handler or self._is_arm):
+            self._go_flat("a handler went over to a task by a plain return")
         elif leads and not is_handler:
             self._go_on(core)
         else:
@@ -181,8 +176,7 @@ class MachineFollower(Follower):
 
     def _resume_task(self, core: _Core, address: int, sp: int | None) -> None:
         names = self._tasks_that_fit(core, address, sp)
-        routine = self._images.routine_at(address)
-        if not names and not (routine and routine.start == address):
+        if not names and not self._is_entry(address):
             if len(self._threads) > 1 or self._has_guessed:
                 self._go_flat("an interrupt returned to a task that could not be told")
                 return
@@ -205,8 +199,7 @@ class MachineFollower(Follower):
         held = core.place if core.holder == core.task else core.parked.get(core.holder or "")
         if core.holder and held and core.has_loaded and self._fit(held, address) and is_near(held):
             return [core.holder]
-        routine = self._images.routine_at(address)
-        if core.holder is None and routine and routine.start == address:
+        if core.holder is None and self._is_entry(address):
             return []
         tasks = {core.task: core.place} | core.parked
         fits = {name: fit for name, place in tasks.items() if (fit := self._fit(place, address))}
@@ -215,6 +208,6 @@ class MachineFollower(Follower):
         distances = {name: abs(tasks[name].distance_to(sp)) for name in fits}
         if near := [name for name in fits if distances[name] <= NEAR]:
             return [min(near, key=distances.__getitem__)]
-        if routine and routine.start == address:
+        if self._is_entry(address):
             return []
         return [name for name, fit in fits.items() if fit == 2]  # Its stack pointer was not known.

@@ -180,8 +180,11 @@ static bool needs_explaining(const GuestEvents *self, const Known *last, const K
     const Cpu *cpu = &self->tracker.cpu;
     if (flags & EXPLAINED || self->reader->elsewhere)
         return false;
-    return flags & COUNTED || is_diverted(last, next)
-           || (cpu->interrupts && self->reader->shared->family == ARM && may_end_handler(cpu, last->last_piece));
+    if (flags & COUNTED || is_diverted(last, next))
+        return true;
+    if (self->reader->shared->family == ARM)
+        return cpu->interrupts && may_end_handler(cpu, last->last_piece);
+    return cpu->interrupts && last->last_piece->flow == RETURN && stack_top(cpu->stack)->return_to != next->address;
 }
 
 /* A handler may use any stack, and a Cortex-M changes its task only in one. */
