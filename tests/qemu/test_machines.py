@@ -137,7 +137,10 @@ def test_a_handler_that_leaves_by_a_plain_return_gives_no_false_tree(tmp_path):
     source = source.replace("fib(20);", '__asm__ volatile("wfi" ::: "ra"); fib(20);')
     snapshot, _ = profile(tmp_path, "system-riscv32", *VIRT, riscv("riscv32", source))
     found = by_thread(snapshot)
-    assert (found["on_timer"]["fib"], found["Main, flat"]["fib"]) == (0, fib_calls(20))
+    assert {name: each["fib"] for name, each in found.items() if each["fib"]} == {
+        "Main, flat": fib_calls(20)
+    }
+    assert "plain return" in snapshot.notice_examples["calls_unfollowed"]
 
 
 def test_a_machine_whose_interrupts_are_not_followed_is_flat(tmp_path):

@@ -6,6 +6,7 @@
 #include "binding/qemu/shortcuts.h"
 
 #ifdef __linux__
+#include <malloc.h>
 #include <pthread.h>
 #endif
 
@@ -60,6 +61,10 @@ PyObject *hold_rings(PyObject *module, PyObject *address)
     pthread_mutexattr_setrobust(&kind, PTHREAD_MUTEX_ROBUST);
     pthread_mutex_init((pthread_mutex_t *)shared->reader_lock, &kind);
     pthread_mutex_lock((pthread_mutex_t *)shared->reader_lock);
+#endif
+#ifdef __GLIBC__ /* Each flush frees megabytes of timeline, and to get those pages anew would take a fifth of the time. */
+    mallopt(M_MMAP_THRESHOLD, 1 << 25);
+    mallopt(M_TRIM_THRESHOLD, 1 << 28);
 #endif
     return PyLong_FromSize_t(sizeof *shared);
 }
