@@ -102,7 +102,7 @@ HOT bool is_diverted(const Known *last, const Known *next)
 /* QEMU breaks a block off for a write to its code, or an access to a device, and runs the rest anew. */
 HOT bool is_restart(const Known *last, const Known *next)
 {
-    return last->block && next->address - last->address - 1 < last->block->whole_size - 1 && next->address != last->loops_to;
+    return last->block && next->address - last->address - 1 < last->block->whole_size - 1 && next->address != last->last_piece->target;
 }
 
 /* Where the reader is in a ring, and what it has found there. */
