@@ -15,13 +15,16 @@ from tests.cli.driver import guestprof
 from tests.qemu.running import all_figures, command
 
 QEMUS = {"x86-64": "x86_64", "x86": "i386", "68000": "m68k"}
+TIMED_OUT = 124
 
 
 def runs_to_its_end(qemu, path):
     """Linux lays a few of these bare programs out so that they crash early, or never end."""
-    log = f"timeout 5 {qemu} -d exec,nochain {path} 2>&1 | grep ^Trace | tail -n 3"
-    done = subprocess.run(log, shell=True, capture_output=True, cwd=Path(path).parent)
-    return b" run\n" in done.stdout
+    log = Path(path).with_suffix(".log")
+    line = "timeout", "5", qemu, "-d", "exec,nochain", "-D", log, path
+    if subprocess.run(line, capture_output=True, cwd=log.parent).returncode == TIMED_OUT:
+        return False
+    return any(each.endswith(" run") for each in log.read_text().splitlines()[-3:])
 
 
 def check(seed, folder):
