@@ -1,7 +1,7 @@
 """Views that move frames about. Each gives a new snapshot, with all the time of the old one."""
 
 import difflib
-from collections.abc import Container, Iterable
+from collections.abc import Container, Iterable, Iterator
 from fnmatch import fnmatchcase
 from functools import partial
 from typing import Protocol
@@ -127,6 +127,7 @@ def fold_helpers(snapshot: Snapshot, *patterns: str) -> Snapshot:
 def fold_recursion(snapshot: Snapshot) -> Snapshot:
     """Folds each recursive call into the outermost frame of the same routine."""
     folded = 0
+    recursive = {location for tree in snapshot.threads for location in _in_recursion(tree)}
     outer_frames: dict[tuple[FrameLocation, bool], tuple[int, int]] = {}
     # Each has the node, and the end of its rows.
 
@@ -141,7 +142,7 @@ def fold_recursion(snapshot: Snapshot) -> Snapshot:
             return node, _absorbed(snapshot)
         node = child_like(builder, parent, *key)
         outer_frames[key] = node, tree.ends[row]
-        return node, Keep.CALLS
+        return node, Keep.CALLS if tree.locations[row] in recursive else Keep.ALL
 
     result = _reshaped(snapshot, map_row)
     return with_threads(result, result.threads, recursion_folded=folded) if folded else snapshot
@@ -175,6 +176,27 @@ def rename(snapshot: Snapshot, symbols: Names) -> Snapshot:
         threads=tuple(_with_labels(tree, labels) for tree in snapshot.threads),
         timeline=timeline and attrs.evolve(timeline, locations=renamed(timeline.locations)),
     )
+
+
+def _in_recursion(tree: ThreadTree) -> Iterator[FrameLocation]:
+    """Yields the routine of each frame on the way from a call to a recursive one, with both ends.
+
+    Folding gives such a frame more calls or takes callees from it.
+    """
+    outer_rows: dict[tuple[FrameLocation, bool], int] = {}
+    # Each row has the outermost row that it, or any frame under it, is folded into.
+    reach = [len(tree.depths)] * (len(tree.depths) + 1)
+    for row, location in enumerate(tree.locations):
+        key = location, row in tree.extras.inlined
+        if key in outer_rows and row < tree.ends[outer_rows[key]]:
+            reach[row] = outer_rows[key]
+        else:
+            outer_rows[key] = row
+    for row in reversed(range(len(tree.depths))):
+        if reach[row] <= row:
+            yield tree.locations[row]
+            parent = tree.parents[row]
+            reach[parent] = min(reach[parent], reach[row])
 
 
 def _with_lines(symbols: Names, rows: tuple[SiteRow, ...]) -> tuple[SiteRow, ...]:

@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Iterable
 from typing import NamedTuple
 
-from formats.model import NO_TIME, FrameLocation, Snapshot, ThreadTree, numbered
+from formats.model import DEEPER, NO_TIME, OTHER, FrameLocation, Snapshot, ThreadTree, numbered
 
 _NEVER = 1 << 63
 
@@ -58,10 +58,14 @@ def hot_spots(snapshot: Snapshot) -> list[HotSpot]:
             if NO_TIME < least < shortest[routine]:
                 shortest[routine] = least
     rows = list(map(HotSpot, locations, calls, selves, totals))
+    folded = "recursion_folded" in snapshot.notices
     for routine, row in enumerate(rows):
         row.inlined = routine not in called
         if row.calls and not snapshot.sampled:
-            row.mean_time = in_calls[routine] / row.calls
+            # A frame that stands for calls inside one another has their count, but has their time
+            # only once. The view that made it left it untimed.
+            if routine not in untimed or not (folded or row.location in (OTHER, DEEPER)):
+                row.mean_time = in_calls[routine] / row.calls
             if routine not in untimed:
                 row.min_time = None if shortest[routine] == _NEVER else shortest[routine]
                 row.max_time = longest[routine]

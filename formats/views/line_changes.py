@@ -10,6 +10,7 @@ from typing import NamedTuple
 from formats.model import FrameLocation, Snapshot, SourceFinder, source_place
 from formats.views.by_site import HotSite, has_sites, sites
 from formats.views.combine import common_clock, counterparts
+from formats.views.filters import ELSEWHERE
 from formats.views.listing import site_label
 
 
@@ -27,6 +28,8 @@ class ChangedLines(NamedTuple):
     """Their changes add up to that of the routine's self time."""
     is_guess: bool
     """Whether its source was edited and a version is missing, so that lines may be mismatched."""
+    files: list[str]
+    """Those that its lines are in. Machine code's routines have no file, but their sites do."""
 
 
 class _Place(NamedTuple):
@@ -50,6 +53,8 @@ def changed_lines(
     moves = cache(lambda earlier, later: _moves(old.text(earlier), new.text(later)))
     was = {now: then for then, now in counterparts(before, after).items()}
     for location in dict.fromkeys([*new.sites, *was]):
+        if location == ELSEWHERE:
+            continue
         rows = old.sites.get(was[location], []) if location in was else []
         yield _compared(location, (old, rows), (new, new.sites.get(location, [])), moves)
 
@@ -102,7 +107,8 @@ def _compared(
         line = found.get(place) or LineChange(*old.described(row), 0, 0)
         found[place] = line._replace(before=line.before + row.self_time)
     lines = [line for _, line in sorted(found.items()) if line.before != line.after]
-    return ChangedLines(location, lines, is_guess)
+    files = [file for _, (file, _) in sorted((old_files | new_files).items())] or [location.file]
+    return ChangedLines(location, lines, is_guess, list(filter(None, files)))
 
 
 def _moves(old: list[str], new: list[str]) -> list[float]:

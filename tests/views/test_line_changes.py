@@ -1,7 +1,7 @@
 """The lines of two runs are matched, although edits and new builds move them."""
 
 import tracer
-from formats import FrameLocation, Site
+from formats import FrameLocation, Site, focus, merge
 from formats.views import changed_lines
 
 
@@ -49,3 +49,20 @@ def test_a_routine_in_one_run_only_has_its_lines():
         "old": [("", "line 1", 4, 0)],
         "new": [("", "line 1", 0, 6)],
     }
+
+
+def test_a_routine_that_is_known_by_its_address_has_the_files_of_its_sites():
+    def built(folder, cost):
+        costs = {Site(3, file=f"{folder}/main.c", address=16): cost, Site(address=18): 1}
+        return run(costs, FrameLocation("", "main", address=16))
+
+    (found,) = changed_lines(built("old", 1), built("new", 2))
+    assert (found.location.file, found.files) == (None, ["new/main.c"])
+
+
+def test_time_outside_a_focus_is_no_changed_line():
+    def focused(cost):
+        both = merge([run({Site(line=1): cost}), run({Site(line=2): cost}, "g")])
+        return focus(both, "f")
+
+    assert [str(one.location) for one in changed_lines(focused(1), focused(2))] == ["f"]

@@ -383,3 +383,41 @@ def test_a_reversed_tree_can_be_turned_back():
 def test_more_of_a_counter_is_not_called_slower():
     runs = [snapshot_of({"t": {"f": n}}, unit="gas", ticks_per_second=None) for n in (100, 110)]
     assert Comparison.of(*runs).regression(5) == "10.00% higher in gas, over the limit of 5%"
+
+
+def timed(program):
+    """Each letter enters a routine and takes one cycle more than the last, and a dot returns."""
+    profiler = tracer.Profiler(clock := tracer.CycleClock(1000))
+    for cost, step in enumerate(program, 1):
+        profiler.exit() if step == "." else (profiler.enter(step), clock.advance(cost))
+    return profiler.snapshot()
+
+
+def one_call(snapshot):
+    spots = formats.hot_spots(snapshot)
+    return {str(s.location): (s.min_time, s.mean_time, s.max_time) for s in spots}
+
+
+def test_folding_recursion_keeps_the_single_calls_of_routines_that_take_no_part(tmp_path):
+    # Although g is never called from itself, folding takes the inner f from under it.
+    folded = formats.fold_recursion(timed("mfh.gfh....."))
+    formats.save(folded, path := tmp_path / "folded.guestprof")
+    unknown = None, None, None
+    expected = {"m": (24, 24, 24), "f": unknown, "g": unknown, "h": (3, 5, 7)}
+    assert one_call(folded) == one_call(formats.load(path)) == expected
+
+
+@given(st.text("abcd..", max_size=30))
+def test_a_single_calls_figures_are_true_or_absent_after_folding_recursion(steps):
+    program, depth = "", 0
+    for step in steps:
+        if depth or step != ".":
+            program, depth = program + step, depth + (-1 if step == "." else 1)
+    snapshot = timed(program + "." * depth)
+    true = one_call(snapshot)
+    for name, found in one_call(formats.fold_recursion(snapshot)).items():
+        assert found in (true[name], (None, None, None))
+
+
+def test_pruned_calls_inside_one_another_have_no_mean():
+    assert one_call(formats.prune(timed("ab..c.d.e."), 20))["<other>"] == (None, None, None)
