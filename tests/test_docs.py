@@ -12,7 +12,7 @@ import pytest
 
 import formats
 import tracer
-from formats.model.notices import MEANINGS
+from formats.model.notices import MEANINGS, describe
 from tests.support import PROJECT, library, posix_only, require, run_script, tool
 from tracer.version import VERSION
 
@@ -150,6 +150,8 @@ def test_the_pages_that_the_source_names_exist():
 def test_every_notice_is_documented():
     table = (PROJECT / "docs/limits.md").read_text("utf-8").partition("## Notices")[2]
     assert re.findall(r"^\| `(\w+)`", table, re.M) == list(MEANINGS)
+    meanings = re.findall(r"^\| `\w+` \| N (.*) \|$", table.replace("`<", "<"), re.M)
+    assert [m.replace(">`", ">") for m in meanings] == [describe(key, 2)[2:] for key in MEANINGS]
 
 
 def test_the_api_reference_is_that_of_the_source():

@@ -84,6 +84,7 @@ def content(snapshot: Snapshot, options: Options) -> dict[str, object]:
     return _heading(snapshot, locations) | {
         "notices": list(map(printable, described_notices(drawn))),
         "recorded": None if snapshot.sampled else recorded_share(snapshot),
+        "threadsLeftOut": "threads_left_out" in snapshot.notices,
         "threads": list(map(_thread, trees, numbers)),
         "reshaped": list(map(_thread, reshaped, numbers[len(trees) :])) or None,
         "reversed": options.callers,

@@ -68,10 +68,11 @@ def read(stream: BinaryIO, limits: Limits) -> Snapshot:
 
 def _failures(comment: str) -> dict[str, re.Match[str]]:
     """Finds the notices that a check must see. The comment is the only place for them."""
-    patterns = {
-        key: rf"^(\d[\d,]{{0,20}}){re.escape(describe(key, 1)[1:])}(?: \(first: (.*)\)$)?"
-        for key in FAILURES
-    }
+    patterns = {}
+    for key in FAILURES:
+        # Either wording may follow any count, as some files have only one for all counts.
+        wordings = "|".join(re.escape(describe(key, count)[1:]) for count in (1, 2))
+        patterns[key] = rf"^(\d[\d,]{{0,20}})(?:{wordings})(?: \(first: (.*)\)$)?"
     return {key: m for key, each in patterns.items() if (m := re.search(each, comment, re.M))}
 
 

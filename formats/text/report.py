@@ -50,20 +50,22 @@ class Report(Layout):
     def summary(self) -> Iterator[str]:
         snapshot = self.snapshot
         line = f"{self.with_unit(self._work)} in {counted(len(self._working), 'thread')}"
-        if snapshot.unit not in NANOSECONDS and (rate := snapshot.ticks_per_second):
+        if self._work and snapshot.unit not in NANOSECONDS and (rate := snapshot.ticks_per_second):
             line += f" ({amount(self._work * 1e9 / rate, 'ns')} at {rate:,.10g} Hz)"
         yield self.styled(line + (", sampled" if snapshot.sampled else ""), BOLD)
         if len(self._working) < len(snapshot.threads):
             idle = total_time(snapshot) - self._work
             yield f"Idle {self.with_unit(idle)}, load {share(self._work, self._work + idle)}"
         if (recorded := recorded_share(snapshot)) is not None and not snapshot.sampled:
-            yield f"Recorded {recorded:.1%} of the run's {self.with_unit(snapshot.duration or 0)}"
+            verb = "Ran for" if "threads_left_out" in snapshot.notices else "Recorded"
+            yield f"{verb} {recorded:.1%} of the run's {self.with_unit(snapshot.duration or 0)}"
         if snapshot.counters:
             totals = (f"{_total(snapshot, name):,} {printable(name)}" for name in snapshot.counters)
             yield f"Counted {', '.join(totals)}"
         if frames := snapshot.video_frames:
             yield (
-                f"{counted(len(frames), 'video frame')}: min {self.amount(frames.min)},"
+                f"{counted(len(frames), 'video frame')}{self._video_scope}:"
+                f" min {self.amount(frames.min)},"
                 f" mean {self.amount(frames.mean)}, 99th percentile {self.amount(frames.p99)},"
                 f" worst {self.with_unit(frames.max)} (frame {frames.worst})"
             )
@@ -80,13 +82,29 @@ class Report(Layout):
         if others := len(work) - len(rows):
             rows.append(Row([], f"({others:,} more)", DIM))
         title = f"Over the budget of {self.with_unit(budget)}: {len(work):,} of {len(frames):,}"
-        yield from self.section(f"{title} video frames", ["work", "%"], rows, "frame")
+        title += f" video frames{self._video_scope}"
+        yield from self.section(title, ["work", "%"], rows, "frame")
+
+    def why_empty(self, when: str = "") -> Iterator[str]:
+        """What stands in the place of a ranking if nothing ran. Otherwise it yields nothing."""
+        if any(tree.depths for tree in self._working):
+            return
+        yield ""
+        if "threads_left_out" in self.snapshot.notices and self._working:
+            yield f"Thread {printable(self._working[0].name)} did not run{when}."
+        elif any(tree.depths for tree in self.snapshot.threads):
+            yield f"The guest was idle{when}."
+        else:
+            yield f"No calls were recorded{when}."
 
     def call_trees(self, threshold: float) -> Iterator[str]:
         for tree in sorted(self._working, key=lambda tree: -tree.total_time):
             yield from self.call_tree(tree, threshold)
 
     def call_tree(self, tree: ThreadTree, threshold: float) -> Iterator[str]:
+        if not tree.depths and not tree.total_time:
+            yield from self.section(f"Thread {printable(tree.name)} did not run", (), ())
+            return
         title = f"Thread {printable(tree.name)}: {self.with_unit(tree.total_time)}"
         if len(self._working) > 1:
             title += f", {share(tree.total_time, self._work)} of all"
@@ -192,6 +210,13 @@ class Report(Layout):
 
     def _known(self, time: float | None) -> str:
         return "-" if time is None else self.amount(time)
+
+    @cached_property
+    def _video_scope(self) -> str:
+        """A video frame's work is the whole guest's, which a view of a part must point out."""
+        wholes = ["threads"] * ("threads_left_out" in self.snapshot.notices)
+        wholes += ["routines"] * any(ELSEWHERE in tree.locations for tree in self.snapshot.threads)
+        return f", counting all {' and '.join(wholes)}" if wholes else ""
 
     @cached_property
     def _calls(self) -> str:

@@ -235,3 +235,58 @@ def test_diff_prints_markdown_in_which_names_stay_text(in_folder):
         .render(printed("diff", "a.guestprof", "b.guestprof", "--markdown"))
     )
     assert "<code>a|b `c` &lt;img&gt; [d](e) @you</code>" in page and ">+50.00%</td>" in page
+
+
+@pytest.fixture
+def two_frames(clock):
+    """Thread `game` takes 95 ticks in each video frame, and `irq` takes 5 in the first."""
+    profiler = tracer.Profiler(clock, timeline=True)
+    game, irq = map(profiler.measure_thread, ("game", "irq"))
+    for frame in [(game, "update", 90), (game, "draw", 5), (irq, "ack", 5)], [(game, "update", 95)]:
+        for thread, routine, ticks in frame:
+            profiler.switch_to(thread)
+            with profiler.zone(routine):
+                clock.advance(ticks)
+        profiler.vsync()
+    formats.save(profiler.snapshot(), "two.guestprof")
+    return "two.guestprof"
+
+
+@pytest.mark.parametrize("command", ["top", "show"])
+@pytest.mark.parametrize(
+    ("view", "scope"),
+    [
+        ("", ""),
+        ("--thread irq", ", counting all threads"),
+        ("--focus draw", ", counting all routines"),
+        ("--thread game --focus draw", ", counting all threads and routines"),
+    ],
+)
+def test_a_part_says_that_video_frames_are_of_the_whole(two_frames, command, view, scope):
+    printed("convert", two_frames, "part.guestprof", *view.split())
+    for source in [two_frames, *view.split()], ["part.guestprof"]:
+        text = printed(command, *source, "--budget", 50)
+        assert f"\n2 video frames{scope}: min 95," in text
+        assert f": 2 of 2 video frames{scope}\n" in text
+
+
+def test_one_thread_is_not_a_run_that_was_recorded_in_part(two_frames):
+    assert "\nRecorded 100.0% of the run's" in printed("top", two_frames, "--focus", "draw")
+    text = printed("top", two_frames, "--thread", "irq")
+    assert "\nRan for 2.6% of the run's" in text and "Recorded" not in text
+    assert record("top", two_frames, "--thread", "irq")["duration"] == 195
+
+
+def test_a_thread_that_did_not_run_is_said_not_to_have(two_frames):
+    view = two_frames, "--frames", 1, "--thread", "irq"
+    for options in [], ["--callers"], ["--by", "call"], ["--by", "stack"]:
+        head, body, _notices = printed("top", *view, *options).split("\n\n")
+        assert body == "Thread irq did not run in video frame 1."
+        assert "Hz" not in head
+    assert "\nThread irq did not run\n" in printed("show", *view)
+    assert refusal("annotate", *view).endswith("thread 'irq' did not run")
+
+
+@pytest.mark.parametrize("command", ["annotate", "top --by line", "top --by address"])
+def test_the_advice_on_sites_covers_the_c_library(two_frames, command):
+    assert "gp_at" in refusal(*command.split(), two_frames)

@@ -81,7 +81,7 @@ def test_without_the_flag_a_command_is_left_alone_and_counted(tmp_path):
     """
     result, _ = run(tmp_path, source, "--trace", "__main__:work")
     assert result.out == "False\n"
-    assert "1 child processes ran unrecorded; `run --subprocesses`" in result.err
+    assert "1 child process ran unrecorded; `run --subprocesses`" in result.err
 
 
 def test_commands_keep_their_ways_and_a_killed_one_is_counted(tmp_path):

@@ -239,3 +239,58 @@ def test_an_empty_part_says_why(show, browser, clock):
     browser.get(f"{page}#frames=2")
     assert report["#empty"].text == "The guest was idle in video frame 2."
     assert show(formats.focus(GAME, "mul")).text("#spots-note").startswith("1 routine.")
+
+
+@ONLY_CHROMIUM
+def test_a_report_of_a_part_says_what_is_of_the_whole(show, browser, clock):
+    profiler = tracer.Profiler(clock, timeline=True)
+    for thread in "game", "sound":
+        profiler.switch_to(profiler.measure_thread(thread))
+        for routine in "f", "g":
+            with profiler.zone(routine):
+                clock.advance(5)
+        profiler.vsync()
+    formats.save(profiler.snapshot(), "run.guestprof")
+
+    def converted(*view):
+        assert guestprof("convert", "run.guestprof", "part.html", *view).status == 0
+        return show(Path("part.html").absolute())
+
+    assert converted().text("#video-title") == "Work per video frame"
+    assert converted("--focus", "f").text("#video-title").endswith(", counting all routines")
+    report = converted("--thread", "game")
+    assert report.text("#video-title") == "Work per video frame, counting all threads"
+    totals = report.pairs("#totals")
+    assert totals["Ran for"].startswith("50.0%") and "Recorded" not in totals
+    browser.get(f"{browser.current_url}#frames=1")
+    assert report["#empty"].text == "game did not run in video frame 1."
+    assert "Hz" not in report.text("#totals")
+
+
+# Has the chart of video frames drawn again, and gives the heights of its bars and its texts.
+DRAWN = """
+const drawn = { fillRect: [], fillText: [] }, context = CanvasRenderingContext2D.prototype;
+for (const name in drawn) {
+  context[name] = function (...given) {
+    if (this.canvas.closest("#video-chart")) drawn[name].push(given);
+  };
+}
+addEventListener("popstate", () => setTimeout(arguments[0], 0, drawn));
+location.hash = "theme=dark";
+"""
+
+
+@ONLY_CHROMIUM
+@pytest.mark.parametrize(("spike", "ratio", "dashes"), [(3, 3, 1), (16, 4, 1), (1000, 4, 0)])
+def test_a_bar_is_cut_at_four_times_the_median(show, browser, clock, spike, ratio, dashes):
+    profiler = tracer.Profiler(clock)
+    for ticks in [100] * 39 + [100 * spike]:
+        with profiler.zone("f"):
+            clock.advance(ticks)
+        profiler.vsync()
+    show(profiler.snapshot())
+    drawn = browser.execute_async_script(DRAWN)
+    bars = [-height for *_, height in drawn["fillRect"] if height < 0]
+    assert max(bars) / min(bars) == pytest.approx(ratio)
+    assert any(box[2:] == [4, 1] for box in drawn["fillRect"]) == dashes
+    assert any("dashes" in text for text, *_ in drawn["fillText"]) == dashes

@@ -11,10 +11,12 @@ ROWS = 15
 
 _PLURAL = {"address": "addresses"}
 _HOW_TO_GET = {
-    "site": "record with --position, --locate, `at` or sites=True",
-    "line": "record with --position, --locate or `at`, or give symbols that have lines",
-    "address": "record with sites=True, or give a GuestStack `site`",
-    "instruction": "record with --instruction or sites=True",
+    "site": "record with --position, --locate, `at` or sites=True, or in C with gp_at",
+    "line": "record with --position, --locate or `at`, or in C with gp_at, or give symbols that"
+    " have lines",
+    "address": "record with sites=True, or give a GuestStack `site`, or in C call gp_at with"
+    " gp_site_at",
+    "instruction": "record with --instruction or sites=True, or in C with gp_at and gp_site",
 }
 
 
@@ -51,6 +53,8 @@ def check_sites(snapshot: Snapshot, args: Namespace, kind: str = "site") -> None
         remedy = "this view cannot keep them" if lost else _HOW_TO_GET[kind]
         if cause := snapshot.notice_examples.get("key_failed"):
             remedy = f"a key failed while it was recorded: {cause}"
+        if args.thread is not None and not any(tree.depths for tree in snapshot.threads):
+            remedy = f"thread {args.thread!r} did not run"
         raise ValueError(
             f"{args.profile}: the profile has no {_PLURAL.get(kind, kind + 's')}; {remedy}"
         )

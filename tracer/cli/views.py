@@ -3,6 +3,8 @@
 import re
 from argparse import ArgumentParser, ArgumentTypeError, Namespace, _ArgumentGroup
 
+import attrs
+
 import formats
 from formats import Snapshot
 from formats.model import error_context
@@ -96,7 +98,7 @@ def read_part(args: Namespace, bar: ProgressBar, symbols: Symbols | None) -> Sna
 def reshaped(snapshot: Snapshot, args: Namespace, merge_threads: bool = False) -> Snapshot:
     with error_context(args.profile, ValueError):
         if args.thread is not None:
-            snapshot = formats.only_thread(snapshot, args.thread)
+            snapshot = _only_thread(snapshot, args.thread)
         if merge_threads:
             snapshot = formats.merge_threads(snapshot)
         if args.fold_helpers:
@@ -104,6 +106,15 @@ def reshaped(snapshot: Snapshot, args: Namespace, merge_threads: bool = False) -
         if args.focus is not None:
             snapshot = formats.focus(snapshot, args.focus)
         return formats.fold_recursion(snapshot) if args.fold_recursion else snapshot
+
+
+def _only_thread(whole: Snapshot, name: str) -> Snapshot:
+    """The notice tells a report, even of a saved file, that the run had other threads."""
+    part = formats.only_thread(whole, name)
+    if not (others := len(whole.threads) - len(part.threads)):
+        return part
+    others += whole.notices.get("threads_left_out", 0)
+    return attrs.evolve(part, notices={**part.notices, "threads_left_out": others})
 
 
 def _warn_if_useless(symbols: Symbols, snapshot: Snapshot, name: str) -> None:

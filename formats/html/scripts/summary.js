@@ -10,6 +10,7 @@ function showSummary(threads, range, picked) {
   if (isPart && !(range && video.whyNot(range))) {
     figures.push((COMPARING ? threadChange : threadTotal)(threads, Number(picked)));
   }
+  if (video) showVideoScope();
   byId("totals").replaceChildren(...figures.filter(Boolean));
   document.title = `${byId("totals").querySelector("b").textContent} · guestprof`;
   if (profile.startedMs) {
@@ -21,6 +22,16 @@ function showSummary(threads, range, picked) {
   }
 }
 
+/** A video frame's work is the whole guest's, which a view of a part must point out. */
+function showVideoScope() {
+  const wholes = [
+    profile.threadsLeftOut && "threads",
+    profile.elsewhere !== null && "routines",
+  ].filter(Boolean);
+  const scope = wholes.length ? `, counting all ${wholes.join(" and ")}` : "";
+  byId("video-title").textContent = `Work per video frame${scope}`;
+}
+
 function totals(threads, range) {
   const { ticksPerSecond: rate, recorded } = profile;
   const frames =
@@ -30,7 +41,7 @@ function totals(threads, range) {
   const work = sumOver(threads, working, "time");
   const cpu = sumOver(threads, working, "cpu");
   const all = sumOver(threads, [...threads.keys()], "time");
-  const onClock = !profile.nanosecondsPerTick && rate;
+  const onClock = !profile.nanosecondsPerTick && rate && work > 0;
   const atRate =
     onClock &&
     `${duration((work * 1e9) / rate)} at ${rate.toLocaleString("en", { maximumSignificantDigits: 10 })} Hz`;
@@ -39,7 +50,9 @@ function totals(threads, range) {
     cpu !== work && headline("CPU", worded(cpu), `${share(cpu, work)} of the work`),
     working.length < threads.length &&
       headline("Load", share(work, all), `idle ${worded(all - work)}`),
-    !range && recorded !== null && headline("Recorded", share(recorded, 1), "of the run"),
+    !range &&
+      recorded !== null &&
+      headline(profile.threadsLeftOut ? "Ran for" : "Recorded", share(recorded, 1), "of the run"),
     headline("Threads", count(working.length)),
     frames,
   ];
@@ -75,6 +88,9 @@ function whyEmpty(threads, range, picked) {
   if (whyNot) return `There is no call tree of ${video.name(range)}: ${whyNot}.`;
   const when = range ? ` in ${video.name(range)}` : "";
   const ran = [...threads.keys()].filter((number) => threads[number].depths.length);
+  if (!ran.length && profile.threadsLeftOut) {
+    return `${clipped(profile.threadNames[0])} did not run${when}.`;
+  }
   if (!ran.length) return `No calls were recorded${when}.`;
   return picked !== "all" && !ran.every((number) => threads[number].idle)
     ? `${clipped(profile.threadNames[picked])} did not run${when}. Pick another thread.`

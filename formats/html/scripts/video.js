@@ -93,7 +93,7 @@ class VideoChart {
     const floor = height - AXIS_HEIGHT;
     const heights = Float64Array.from(this.#bars, (at) => lengths[at]).sort();
     const usual = heights[(heights.length - 1) >> 1] || heights.at(-1);
-    const tallest = heights.findLast((ticks) => ticks <= usual * TALLEST_BAR) || 1;
+    const tallest = Math.min(heights.at(-1), usual * TALLEST_BAR) || 1;
     const cut = heights.at(-1) > tallest;
     const scale = (floor - (cut ? 10 : 0)) / tallest;
     const pitch = width / this.#bars.length;
@@ -129,11 +129,12 @@ class VideoChart {
     }
 
     context.fillStyle = themed("faint");
-    for (let x = 0; x < width; x += 8)
+    const meanFits = this.mean <= tallest;
+    for (let x = 0; meanFits && x < width; x += 8)
       context.fillRect(x, Math.round(floor - this.mean * scale), 4, 1);
     const legend = [
       perBar > 1 ? `each bar: worst of ${count(perBar)}` : this.#hasIdle && "grey: idle",
-      "dashes: the run's mean",
+      meanFits && "dashes: the run's mean",
     ];
     if (cut) legend.push("▴ cut off");
     const ends = [from, to - 1].map((at) => count(first + at));

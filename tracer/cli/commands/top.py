@@ -59,6 +59,7 @@ def run(args: Namespace) -> int:
         snapshot = read_view(args, bar)
         reports.check_budget(snapshot, args)
         tables = reports.report_of(snapshot)
+        empty = list(tables.why_empty(_when(snapshot, args)))
         if args.by != "routine":
             if args.callers:
                 raise ValueError("--callers is for --by routine")
@@ -69,7 +70,7 @@ def run(args: Namespace) -> int:
                 records.print_json(records.summary(snapshot, args.budget) | {key: iter(ranked)})
             else:
                 head = [*tables.summary(), *tables.overruns(args.budget)]
-                body = ranking(min(len(ranked), args.rows or reports.ROWS))
+                body = empty or ranking(min(len(ranked), args.rows or reports.ROWS))
                 print_lines([*head, *body, *tables.notices()], sys.stdout)
             return 0
         spots = tables.spots
@@ -85,12 +86,21 @@ def run(args: Namespace) -> int:
             lines = [
                 *tables.summary(),
                 *tables.overruns(args.budget),
-                *table(listed),
+                *(empty or table(listed)),
                 *tables.notices(),
             ]
             bar.hide()
             print_lines(lines, sys.stdout)
     return 0
+
+
+def _when(snapshot: Snapshot, args: Namespace) -> str:
+    """Names the video frames that --frames chose."""
+    if not (args.frames and (frames := snapshot.video_frames)):
+        return ""
+    if len(frames) == 1:
+        return f" in video frame {frames.first}"
+    return f" in video frames {frames.first} to {frames.first + len(frames) - 1}"
 
 
 def _rank_calls(snapshot: Snapshot, args: Namespace, tables: CallReport) -> _Ranking:
