@@ -73,7 +73,7 @@ class Code:
 
     def _is_thumb(self, block: Translated, code: bytes) -> bool:
         """A plugin is not told, but few blocks can be read in both ways."""
-        if block.size != 4 * block.count or block.address & 2:
+        if block.size != 4 * block.count or block.last_size != 4 or block.address & 2:
             return True
         if not block.text and min(code[1::4]) < 0xE8:
             return False

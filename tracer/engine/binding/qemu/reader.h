@@ -118,7 +118,7 @@ typedef struct {
 
 /* Seeks the stack pointer before the next block. Returns false if it must first have more words, or the block
  * of the cursor's number. */
-bool look_ahead(RingReader *, Cursor *, const Place *, bool is_diversion);
+bool look_ahead(RingReader *, Cursor *, const Place *, bool exactly);
 void take_what_was_found(FlowTracker *, Place *, Known *last, int64_t sp, bool is_rough);
 void take_anchor(FlowTracker *, Place *, const Known *last, uint32_t word);
 /* Returns whether the last block has set the stack pointer to another stack, with calls open on its own. */

@@ -212,11 +212,17 @@ static int take_block(GuestEvents *self, Cursor *cursor, Place *place, uint32_t 
     if (!keeps && is_restart(last, next))
         is_plain = false, place->flags |= UNSURE;
     if (diverted || (place->flags & UNSURE && !reader->elsewhere)) {
-        if (!look_ahead(reader, cursor, place, diverted))
+        const GuestFrame *top = stack_top(tracker->cpu.stack);
+        bool restores = is_plain && last->writer == SP_COPIED && last->last_piece->flow == RETURN && top->return_to == next->address
+                        && !(place->flags & GUESSED) && top->sp != OWN_STACK;
+        if (!look_ahead(reader, cursor, place, diverted || restores))
             return cursor->number ? NEW_BLOCK : DRAINED;
         if (diverted)
             return DIVERTED;
-        take_what_was_found(tracker, place, last, cursor->sp, reader->look.is_rough);
+        if (restores && cursor->sp == NO_SP) /* A routine returns with the stack pointer of its call. */
+            take_what_was_found(tracker, place, last, top->sp + last->last_piece->stacked, false);
+        else
+            take_what_was_found(tracker, place, last, cursor->sp, reader->look.is_rough);
     }
     if (last->writer && place->flags < COUNTED && may_switch(self) && has_left_stack(tracker->cpu.stack, last, place->sp)) {
         cursor->sp = place->sp;

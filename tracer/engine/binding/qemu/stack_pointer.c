@@ -42,9 +42,9 @@ static bool look_past(Look *look, const Known *last, const Known *next, bool rou
 
 /* If an instruction sets the stack pointer before the anchor, that is mostly as its routine returns. The anchor
  * then lies in the same frame. That is a rough answer, but enough to tell where a longjmp has landed. */
-bool look_ahead(RingReader *self, Cursor *cursor, const Place *place, bool is_diversion)
+bool look_ahead(RingReader *self, Cursor *cursor, const Place *place, bool exactly)
 {
-    bool roughly = !is_diversion && goes_back(&self->known[place->last]);
+    bool roughly = !exactly && goes_back(&self->known[place->last]);
     Look *look = &self->look;
     const Ring *ring = cursor->ring;
     if (look->ring != ring || look->order != ring->order || look->from != cursor->at)
