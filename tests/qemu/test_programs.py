@@ -96,7 +96,7 @@ def test_every_line_equals_callgrinds_and_spans_and_coverage_are_written(tmp_pat
     assert "FNDA:10,crc32" in (tmp_path / "run.lcov").read_text()
 
 
-@pytest.mark.parametrize("seed", [2, 5, 6, 11, 12, 27, 32, 58, 183, 390])
+@pytest.mark.parametrize("seed", [2, 5, 6, 11, 12, 27, 32, 58, 183, 347, 390, 466])
 def test_a_generated_program_has_the_tree_the_sites_and_the_peak_of_emulate(seed, tmp_path):
     library("unicorn")
     assert importlib.import_module("tests.qemu.generated").check(seed, tmp_path) == []

@@ -85,9 +85,14 @@ static void on_block(unsigned cpu, void *word)
     put(cpu, (uint32_t)(uintptr_t)word);
 }
 
-static void on_anchor(unsigned cpu, uint32_t access, uint64_t address, void *distance)
+/* `data` has the block's word above the anchor's distance. It is called for each register of a push. And QEMU 7.2
+ * may call it again for a later block, if that has a helper which accesses memory. */
+static void on_anchor(unsigned cpu, uint32_t access, uint64_t address, void *data)
 {
-    put(cpu, ((uint32_t)(address - (uintptr_t)distance) & ~3u) | ANCHOR_WORD);
+    const Ring *ring = rings[cpu % MOST_CPUS];
+    uint32_t previous = ring->words[(ring->head - 1) % RING_WORDS];
+    if (previous == (uint32_t)((uint64_t)(uintptr_t)data >> 32) || (previous & 3) >= ACCESS_WORD)
+        put(cpu, (((uint32_t)address - (uint32_t)(uintptr_t)data) & ~3u) | ANCHOR_WORD);
 }
 
 /* It is called for each register, and notes the first. */
@@ -247,7 +252,7 @@ static void on_translation(PluginId id, Translation *translation)
     qemu_plugin_register_vcpu_tb_exec_cb(translation, on_block, NO_REGISTERS, (void *)(uintptr_t)(number << 2 | BLOCK_WORD));
     if (block.anchor != NO_ANCHOR)
         qemu_plugin_register_vcpu_mem_cb(qemu_plugin_tb_get_insn(translation, block.anchor), on_anchor, NO_REGISTERS,
-                                         READS_AND_WRITES, (void *)(intptr_t)distance);
+                                         READS_AND_WRITES, (void *)(uintptr_t)((uint64_t)number << 34 | (uint32_t)distance));
 }
 
 static void on_syscall(PluginId id, unsigned cpu, int64_t number, uint64_t first, uint64_t second, uint64_t third,
