@@ -10,6 +10,7 @@ import attrs
 
 from formats.model import (
     NANOSECONDS,
+    NO_TIME,
     ROOT,
     FrameLocation,
     Snapshot,
@@ -47,6 +48,8 @@ class Sum:
         self._sites = defaultdict[str, SiteSums](SiteSums)
         self._runs = Counter[bool]()
         """By whether they were sampled."""
+        self._untimed = set[int]()
+        """The nodes with calls that some run did not time, and so with no shortest or longest."""
 
     def add(self, run: Snapshot) -> None:
         before = self._heading or Snapshot(
@@ -56,6 +59,7 @@ class Sum:
         if rescale > 1:  # A run in nanoseconds has come after some in microseconds.
             trees = self.snapshot().threads
             self._builder, self._sites = TreeBuilder(), defaultdict(SiteSums)
+            self._untimed.clear()
             self._graft(trees, rescale)
         self._graft(run.threads, scale)
         self._runs[run.sampled] += bool(run.threads)
@@ -94,7 +98,12 @@ class Sum:
     def _graft(self, trees: Iterable[ThreadTree], scale: int) -> None:
         builder = self._builder
         for tree in trees:
-            graft(builder, builder.child(ROOT, FrameLocation("", tree.name)), tree, scale=scale)
+            root = builder.child(ROOT, FrameLocation("", tree.name))
+            nodes = graft(builder, root, tree, scale=scale)
+            for node, calls, most in zip(nodes, tree.calls, tree.max_times, strict=True):
+                if calls and (most == NO_TIME or node in self._untimed):
+                    self._untimed.add(node)
+                    builder.min_times[node] = builder.max_times[node] = NO_TIME
             self._sites[tree.name].add(tree, scale)
 
 

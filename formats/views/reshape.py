@@ -48,8 +48,11 @@ def child_like(builder: TreeBuilder, parent: int, location: FrameLocation, inlin
 
 def graft(
     builder: TreeBuilder, root: int, tree: ThreadTree, map_row: Mapper = unchanged, scale: int = 1
-) -> None:
-    """Adds the frames of `tree` under `root`, with their times multiplied by `scale`."""
+) -> list[int]:
+    """Adds the frames of `tree` under `root`, with their times multiplied by `scale`.
+
+    It returns the node of each row.
+    """
     path = [root] * (max(tree.depths, default=0) + 1)
     nodes, keeps = [], []
     columns = zip(tree.depths, tree.calls, tree.self_times, tree.self_cpu_times, strict=True)
@@ -69,6 +72,7 @@ def graft(
             or builder.locations[nodes[row]] == tree.locations[row]
         ):
             builder.extras.line_times[nodes[row], line] += time * scale
+    return nodes
 
 
 def reshaped(tree: ThreadTree, map_row: Mapper) -> ThreadTree:

@@ -421,3 +421,9 @@ def test_a_single_calls_figures_are_true_or_absent_after_folding_recursion(steps
 
 def test_pruned_calls_inside_one_another_have_no_mean():
     assert one_call(formats.prune(timed("ab..c.d.e."), 20))["<other>"] == (None, None, None)
+
+
+def test_a_merge_with_a_folded_run_has_no_single_call_of_what_recursed():
+    runs = [formats.fold_recursion(timed("ff..")), timed("f.")]
+    for ordered in (runs, runs[::-1]):
+        assert one_call(formats.merge(ordered)) == {"f": (None, None, None)}
