@@ -193,7 +193,7 @@ def _listing(listing: Listing) -> dict[str, object]:
 
 def _changed_lines(found: ChangedLines) -> dict[str, object]:
     lines = [line._replace(text=printable(line.text)) for line in found.lines]
-    notes = [printable(found.location.file)] if found.location.file else []
+    notes = list(map(printable, found.files))
     if found.is_guess:
         notes.append(
             "its source was edited and one version is missing, so lines are matched by their"

@@ -5,12 +5,20 @@ from collections.abc import Iterator, Sequence
 from formats.model import printable, source_place
 from formats.text.layout import DIM, YELLOW, Row, heat, more, share
 from formats.text.report import Report
-from formats.views import HotInstruction, HotLine, HotSite, Listing, hits_counted_as, site_label
+from formats.views import (
+    ELSEWHERE,
+    HotInstruction,
+    HotLine,
+    HotSite,
+    Listing,
+    hits_counted_as,
+    site_label,
+)
 
 
 class SiteReport(Report):
     def lines(self, lines: Sequence[tuple[HotLine, int]], top: int) -> Iterator[str]:
-        """Each line comes with the time by which it ranks."""
+        """Each line comes with the time by which it ranks. Time outside a focus has no row."""
         helped = any(weight != line.self_time for line, weight in lines[:top])
         rows = [
             Row(
@@ -24,7 +32,9 @@ class SiteReport(Report):
             for line, weight in lines[:top]
         ]
         rows += _more(lines[top:], "line")
-        if (rest := self._work - sum(weight for _, weight in lines)) > 0:
+        top_level = (frame for tree in self._working for frame in tree.frames)
+        outside = sum(frame.total_time for frame in top_level if frame.location == ELSEWHERE)
+        if (rest := self._work - outside - sum(weight for _, weight in lines)) > 0:
             figures = [share(rest, self._work)] if helped else self._figures(self._work, rest)
             rows.append(Row(figures, "(at no line)", DIM))
         yield from self.section(

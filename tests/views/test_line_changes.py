@@ -1,8 +1,11 @@
 """The lines of two runs are matched, although edits and new builds move them."""
 
+import io
+
 import tracer
 from formats import FrameLocation, Site, focus, merge
-from formats.views import changed_lines
+from formats.html import write_comparison
+from formats.views import Comparison, changed_lines
 
 
 def run(costs, routine="f"):
@@ -56,8 +59,10 @@ def test_a_routine_that_is_known_by_its_address_has_the_files_of_its_sites():
         costs = {Site(3, file=f"{folder}/main.c", address=16): cost, Site(address=18): 1}
         return run(costs, FrameLocation("", "main", address=16))
 
-    (found,) = changed_lines(built("old", 1), built("new", 2))
+    (found,) = changed_lines(*(runs := (built("old", 1), built("new", 2))))
     assert (found.location.file, found.files) == (None, ["new/main.c"])
+    write_comparison(Comparison.of(*runs), ["old", "new"], page := io.BytesIO())
+    assert b'"notes":["new/main.c"]' in page.getvalue()
 
 
 def test_time_outside_a_focus_is_no_changed_line():

@@ -11,6 +11,8 @@ from hypothesis import strategies as st
 
 import formats
 from formats import FrameLocation, Site
+from formats.text import SiteReport
+from formats.views import weighed_lines
 from tests.capture.test_capture import wait_for
 from tests.oracles import viewers
 from tests.support import tool, tree
@@ -208,3 +210,15 @@ def test_an_exit_never_closes_a_decorated_calls_frame_silently(profiler):
     assert snapshot.notices == {"exits_ignored": 2} and snapshot.notice_examples == {
         "exits_ignored": "RET"
     }
+
+
+@pytest.mark.parametrize("lineless", [0, 3])
+def test_time_outside_a_focus_is_not_said_to_be_at_no_line(lineless):
+    profiler = Profiler(clock := CycleClock(1000))
+    with profiler.zone("main"):
+        profiler.at(1), clock.advance(50)
+        with profiler.zone("work"):
+            clock.advance(lineless), profiler.at(2), clock.advance(7)
+    part = formats.focus(profiler.snapshot(), "work")
+    table = "\n".join(SiteReport(part).lines(weighed_lines(part), 10))
+    assert re.findall(r"(\d+) +\S+% +\(at no line\)", table) == (["3"] if lineless else [])
