@@ -51,9 +51,38 @@ def test_budgets_and_baselines(run, tmp_path):
     assert "5 failed, 1 passed" in printed
     assert "update took 41 cycles, over its budget of 40 cycles" in printed
     assert "the worst call of upd* took 21 cycles" in printed and "line 7  collide" in printed
+    assert not re.search(r" 15 .*at no line", printed)  # That is draw, outside the focus.
     assert "1 of 3 video frames" in printed and "Video frame 1:" in printed
     assert re.search(r"40 +41 +\+1 +\+2.50%  collide", printed)
+    assert re.search(r"Lines that grew\n.*\n.* 40 +41 +\+1  line 7  collide", printed)
     assert len(list(tmp_path.glob("guestprof-reports/*.html"))) == 5
+
+
+SCRIPTED = """
+import tracer
+from formats import Site
+def test_script(guestprof):
+    profiler = tracer.Profiler(clock := tracer.CycleClock(1000))
+    with profiler.zone("main"):
+        for number, line in enumerate(open("guest.txt"), 1):
+            if line.strip():
+                profiler.at(Site(number, file="guest.txt")), clock.advance(int(line.split()[1]))
+    guestprof.assert_baseline(profiler)
+"""
+
+
+@pytest.mark.parametrize("moved", [0, 1, 5])
+def test_a_run_over_its_baseline_shows_the_lines_that_grew_and_a_comparison(run, tmp_path, moved):
+    (tmp_path / "test_game.py").write_text(SCRIPTED)
+    (tmp_path / "guest.txt").write_text("walk 10\njump 20\nrest 30\n")
+    assert "1 passed" in run(0, "--guestprof-update")
+    (tmp_path / "guest.txt").write_text("\n" * moved + "walk 10\njump 27\nrest 29\n")
+    printed = run(0)
+    assert re.search(rf" 20 +27 +\+7  guest.txt:{2 + moved}  main  jump 27\n", printed)
+    assert "walk" not in printed and "rest 29" not in printed
+    assert ("matched by their place" in printed) == bool(moved)
+    (report,) = tmp_path.glob("guestprof-reports/*.html")
+    assert '"compared":["baseline","this run"]' in report.read_text("utf-8")
 
 
 BROKEN = """

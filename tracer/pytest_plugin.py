@@ -2,8 +2,9 @@
 
 import re
 import zlib
-from collections.abc import Iterable
-from pathlib import Path
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from pathlib import Path, PureWindowsPath
 from typing import NoReturn
 
 import attrs
@@ -11,9 +12,11 @@ import pytest
 
 import formats
 from formats import Snapshot
-from formats.model import VideoFrames, failure, total_time, working
-from formats.text import CallReport, ChangeTable, SiteReport
-from formats.views import Comparison, matching, weighed_lines
+from formats.files import replacing
+from formats.html import write_comparison
+from formats.model import Source, VideoFrames, failure, printable, source_place, total_time, working
+from formats.text import CallReport, ChangeTable, Row, SiteReport, more
+from formats.views import NO_LINE, Comparison, changed_lines, matching, weighed_lines
 from tracer.profiler import Profiler
 
 _ROWS = 10
@@ -132,11 +135,13 @@ class Checks:
             pytest.fail(
                 f"there is no baseline {path}; store it with --guestprof-update", pytrace=False
             )
-        found = Comparison.of(formats.load(path), snapshot, pattern=focus)
+        baseline = _without_moved_sources(formats.load(path), snapshot)
+        found = Comparison.of(baseline, snapshot, pattern=focus)
         if growth := found.regression(percent):
             lines = [f"against its baseline, the guest is {growth}"]
             lines += ChangeTable(found.clock).lines(found, _ROWS)
-            self._fail([*lines, "", "If that is intended, run pytest --guestprof-update"], snapshot)
+            lines += _grown_lines(found)
+            self._fail([*lines, "", "If that is intended, run pytest --guestprof-update"], found)
         return None
 
     def assert_stack(
@@ -194,13 +199,17 @@ class Checks:
             [f"{what} {worded(spent)}, over its budget of {worded(budget)}", *_where(part)], whole
         )
 
-    def _fail(self, lines: Iterable[str], snapshot: Snapshot) -> NoReturn:
+    def _fail(self, lines: Iterable[str], shown: Snapshot | Comparison) -> NoReturn:
         __tracebackhide__ = True
         folder = self._config.invocation_params.dir / self._config.getoption("--guestprof-reports")
         path = folder / f"{_file_name(self._test.nodeid)}.html"
         try:
             folder.mkdir(parents=True, exist_ok=True)
-            formats.save(snapshot, path)
+            if isinstance(shown, Comparison):
+                with replacing(path) as stream:
+                    write_comparison(shown, ["baseline", "this run"], stream)
+            else:
+                formats.save(shown, path)
             receipt = f"Report: {path}"
         except OSError as error:
             receipt = f"No report: {error}"
@@ -218,6 +227,49 @@ def _unfinished_work(snapshot: Snapshot, frames: VideoFrames) -> int:
 def _where(part: Snapshot) -> list[str]:
     report, lines = SiteReport(part), weighed_lines(part)
     return [*report.hot_spots(_ROWS), *(report.lines(lines, _ROWS) if lines else ())]
+
+
+def _grown_lines(found: Comparison) -> Iterator[str]:
+    table = ChangeTable(found.clock)
+    grown = [
+        (routine, line)
+        for routine in changed_lines(*found.sides)
+        for line in routine.lines
+        if line.after > line.before and line.text != NO_LINE
+    ]
+    grown.sort(key=lambda pair: pair[1].before - pair[1].after)
+    rows = []
+    for routine, (label, text, before, after) in grown[:_ROWS]:
+        if label.isdigit():  # Any other label is an address.
+            label = source_place(" or ".join(routine.files), int(label))
+        figures = table.amount(before), table.amount(after), f"+{table.amount(after - before)}"
+        parts = (label, str(routine.location), text.strip()) if label else (text, routine.location)
+        rows.append(Row(figures, printable("  ".join(map(str, parts)).rstrip())))
+    if rest := grown[_ROWS:]:
+        rows.append(Row([], more(len(rest), "line")))
+    if rows:
+        yield from table.section("Lines that grew", ["before", "after", "change"], rows, "line")
+    if any(routine.is_guess for routine, _ in grown[:_ROWS]):
+        yield "  The source seems to be edited, so lines are matched by their place in the routine."
+
+
+def _without_moved_sources(baseline: Snapshot, run: Snapshot) -> Snapshot:
+    """Marks the files whose lines have moved, so that their text is not taken for the baseline's.
+
+    A baseline has no checksums. The sign of an edit is a routine with lines of its own in each run.
+    """
+    ran: list[dict[tuple[str, str], set[int]]] = [defaultdict(set), defaultdict(set)]
+    files = defaultdict[str, set[str]](set)
+    for lines, snapshot in zip(ran, (baseline, run), strict=True):
+        for location, site, *_ in (row for tree in snapshot.threads for row in tree.sites):
+            if site.line is not None and (file := site.file or location.file):
+                name = PureWindowsPath(file).name  # The baseline may be from another folder.
+                lines[name, str(location)].add(site.line)
+                files[name].add(file)
+    old, new = ran
+    moved = {key[0] for key in old if old[key] - new[key] and new[key] - old[key]}
+    sources = {file: Source(file, "") for name in moved for file in files[name]}
+    return attrs.evolve(baseline, sources=sources)
 
 
 def _store(snapshot: Snapshot, path: Path) -> None:

@@ -3,7 +3,7 @@
 from formats.text import events, folded, printing
 from formats.text.call_report import CallReport
 from formats.text.changes import ChangeTable
-from formats.text.layout import print_lines, wants_colour
+from formats.text.layout import Row, more, print_lines, wants_colour
 from formats.text.lines import feed_lines
 from formats.text.live import LiveReport
 from formats.text.printing import dump
@@ -15,11 +15,13 @@ __all__ = [
     "ChangeTable",
     "LiveReport",
     "Report",
+    "Row",
     "SiteReport",
     "dump",
     "events",
     "feed_lines",
     "folded",
+    "more",
     "print_lines",
     "printing",
     "wants_colour",

@@ -30,7 +30,7 @@ from formats.views.filters import (
 from formats.views.flat import HotSpot, counted_as, hot_spots, own_calls
 from formats.views.graph import NOBODY, Caller, Edge, call_graph, direct_callers
 from formats.views.inlined import fold_inlined
-from formats.views.line_changes import ChangedLines, changed_lines
+from formats.views.line_changes import NO_LINE, ChangedLines, changed_lines
 from formats.views.listing import Listing, listings, site_label
 from formats.views.reshape import no_deeper, past_depth, relabelled
 from formats.views.reverse import callers, unreversed
@@ -41,6 +41,7 @@ from formats.views.video_ranges import video_range
 __all__ = [
     "ELSEWHERE",
     "NOBODY",
+    "NO_LINE",
     "Call",
     "CallSpread",
     "Caller",

@@ -13,6 +13,9 @@ from formats.views.combine import common_clock, counterparts
 from formats.views.filters import ELSEWHERE
 from formats.views.listing import site_label
 
+NO_LINE = "(no line)"
+"""The text that stands for the part of a routine's time that is at no site."""
+
 
 class LineChange(NamedTuple):
     label: str
@@ -75,7 +78,7 @@ class _Run:
         site, text = row.site, self.text(_file(row))
         if site.line is None:
             label = site_label(site)
-            return label, site.instruction or ("" if label else "(no line)")
+            return label, site.instruction or ("" if label else NO_LINE)
         if 0 < site.line <= len(text):
             return str(site.line), text[site.line - 1].expandtabs(4).rstrip()
         return "", source_place(_file(row), site.line)
