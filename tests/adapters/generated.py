@@ -222,14 +222,19 @@ def check(seed, folder):
     return found and [recipe, *found]
 
 
-if __name__ == "__main__":
+def check_many(check):
+    """Compares the programs that the command line asks for, and exits."""
     first, count = map(int, sys.argv[1:])
     verdicts = Counter()
     for seed in range(first, first + count):
         with tempfile.TemporaryDirectory() as name:
             found = check(seed, Path(name))
-        verdicts["too long" if found is None else "different" if found else "equal"] += 1
+        verdicts["left out" if found is None else "different" if found else "equal"] += 1
         if found:
             print(f"seed {seed}:", *found[:6], sep="\n  ", flush=True)
     print(dict(verdicts))
     sys.exit(bool(verdicts["different"]))
+
+
+if __name__ == "__main__":
+    check_many(check)

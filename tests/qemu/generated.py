@@ -4,13 +4,10 @@
 """
 
 import subprocess
-import sys
-import tempfile
-from collections import Counter
 from pathlib import Path
 
 import formats
-from tests.adapters.generated import build
+from tests.adapters.generated import build, check_many
 from tests.cli.driver import guestprof
 from tests.qemu.running import all_figures, command
 
@@ -53,13 +50,4 @@ def check(seed, folder):
 
 
 if __name__ == "__main__":
-    first, count = map(int, sys.argv[1:])
-    verdicts = Counter()
-    for seed in range(first, first + count):
-        with tempfile.TemporaryDirectory() as name:
-            found = check(seed, Path(name))
-        verdicts["left out" if found is None else "different" if found else "equal"] += 1
-        if found:
-            print(f"seed {seed}:", *found[:6], sep="\n  ", flush=True)
-    print(dict(verdicts))
-    sys.exit(bool(verdicts["different"]))
+    check_many(check)
