@@ -68,8 +68,9 @@ def test_one_huge_frame_among_more_than_pixels_shows_and_flattens_nothing(show, 
     frames = VideoFrames(1000, array("q", [0]) + ends[:-1], ends, array("q", [0] * 50_000))
     report = show(attrs.evolve(GAME, video_frames=frames))
     script = """const canvas = document.querySelector("#video-chart canvas");
-        return canvas.getContext("2d").getImageData(10, 20, 1, 1).data[3]"""
-    assert browser.execute_script(script) == 255
+        const column = canvas.getContext("2d").getImageData(10, 0, 1, canvas.height).data;
+        return column.filter((value, at) => at % 4 === 3 && value === 255).length / canvas.height"""
+    assert 0.15 < browser.execute_script(script) < 0.3, "a usual bar is a quarter of the cut one"
     report["#worst-frame"].click()
     assert report.text("#video-note") == "Video frame 26,000: 1,000,100 cycles"
     assert "has no timeline" in report["#empty"].text
