@@ -42,19 +42,11 @@ def _flow_of(mnemonic: str) -> tuple[Flow, bool]:
     return flow, not flow and " " in mnemonic and mnemonic.startswith("rep")
 
 
-X86 = Architecture(
-    "x86",
-    partial(_decode, ("X86", "32")),
-    32,
-    pushed=4,
-    opcode_size=2,
-    stack_effect=stack_effects.x86(4),
-)
-X86_64 = Architecture(
-    "x86-64",
-    partial(_decode, ("X86", "64")),
-    64,
-    pushed=8,
-    opcode_size=2,
-    stack_effect=stack_effects.x86(8),
-)
+def _architecture(name: str, bits: int) -> Architecture:
+    decode, word = partial(_decode, ("X86", str(bits))), bits // 8
+    return Architecture(
+        name, decode, bits, pushed=word, opcode_size=2, stack_effect=stack_effects.x86(word)
+    )
+
+
+X86, X86_64 = _architecture("x86", 32), _architecture("x86-64", 64)

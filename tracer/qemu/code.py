@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from functools import cache
 
 from tracer.architectures import Architecture, Instruction
 from tracer.engine import Flow
@@ -17,7 +16,6 @@ class Code:
     def __init__(self, shared: Shared, architecture: Architecture) -> None:
         self._shared, self._architecture = shared, architecture
         self._pages: dict[tuple[str, int, int], bytearray] = {}
-        self._path = cache(shared.text)
         self._mapping = "", 0
         """The file of the latest block, and how far above its place there the block lies."""
 
@@ -28,12 +26,10 @@ class Code:
         rest = count - len(found)
         return found + bytes(self.read(address + len(found), rest)) if rest else found
 
-    def add(self, block: Translated) -> tuple[int, int]:
+    def add(self, block: Translated, path: str) -> tuple[int, int]:
         """Returns the block's address, with the bit for Thumb, and the size of what runs."""
         address, size, name = block.address, block.size, self._architecture.name
-        self._mapping = (
-            (self._path(block.path), address - block.file_offset) if block.path else ("", 0)
-        )
+        self._mapping = path, address - block.file_offset if path else 0
         self._write(address, code := self._shared.stored(block.code, size))
         if name.startswith("x86") and self._is_cut_short(block):
             size -= block.last_size

@@ -177,7 +177,7 @@ class Follower(AttachedCpu):
         block = self._shared.fields.translated[number]
         path = self._path(block.path) if block.path else ""
         bank = self._images.place(block.address, path, block.file_offset)
-        address, size = self._code.add(block)
+        address, size = self._code.add(block, path)
         self._learn_block(number, address, bank, size, block.anchor)
         self._numbers[block.address].append(number)
         if block.address in self._handlers:
